@@ -1,0 +1,55 @@
+"""Run benchmarks, print their tables, and on request put them on the benchmarks page.
+
+A benchmark is a module `bench_NAME.py`. Its docstring is a title line followed by the method, and
+its `run()` yields `Figure`s.
+"""
+
+import argparse
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+from filelock import FileLock
+
+VERDICTS = {True: "yes", False: "**no**", None: ""}
+
+
+def measure(name: str) -> str:
+    module = importlib.import_module(f"benchmarks.bench_{name}")
+    title, _, method = inspect.cleandoc(module.__doc__ or name).partition("\n\n")
+    lines = [f"## {title.rstrip('.')}", "", f"`python -m benchmarks {name}`", "", method, ""]
+    lines += ["| Work | Measured | Goal | Met |", "|---|---|---|---|"]
+    print("\n".join(lines), flush=True)
+    for figure in module.run():
+        row = f"| {figure.work} | {figure.measured} | {figure.goal} | {VERDICTS[figure.met]} |"
+        print(row, flush=True)
+        lines.append(row)
+    return "\n".join(lines) + "\n\n"
+
+
+def publish(page: Path, name: str, section: str) -> None:
+    with FileLock(page.with_suffix(".lock")):
+        sections = re.split(r"(?m)^(?=## )", page.read_text(encoding="utf-8"))
+        marks = [f"`python -m benchmarks {name}`" in old for old in sections]
+        place = marks.index(True) if any(marks) else len(sections)
+        sections[place : place + 1] = [section]
+        page.write_text("\n\n".join(s.rstrip() for s in sections) + "\n", encoding="utf-8")
+
+
+def main() -> None:
+    names = sorted(p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(names)}")
+    parser.add_argument("--page", type=Path, help="the page to update: docs/benchmarks.md")
+    options = parser.parse_args()
+    for name in options.names or names:
+        if name not in names:
+            parser.error(f"no benchmark {name!r}; choose from {', '.join(names)}")
+        section = measure(name)
+        if options.page:
+            publish(options.page, name, section)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The Numba plumbing that all packages share."""

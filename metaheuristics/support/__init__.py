@@ -1,0 +1,1 @@
+"""Errors, progress and files, as every package uses them. Nothing here imports NumPy."""

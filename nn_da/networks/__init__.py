@@ -1,0 +1,1 @@
+"""Multilayer perceptrons: the network itself, its training and its self-configuration."""

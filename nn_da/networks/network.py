@@ -1,0 +1,198 @@
+"""A multilayer perceptron together with its scaling, names and training ranges."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Flags, Floats
+from metaheuristics.support.errors import InputError, unknown
+from nn_da.networks import storage
+from nn_da.networks.activations import ACTIVATIONS, activate_all
+
+
+class Network:
+    """A multilayer perceptron that takes and returns values in the user's units.
+
+    The first layer sees `(x - input_offset) / input_scale`. Layer i maps h to
+    `activations[i](h @ weights[i] + biases[i])`, and the last layer's y becomes
+    `y * output_scale + output_offset`.
+
+    Args:
+        weights: One array (n_in, n_out) per layer.
+        biases: One array (n_out,) per layer.
+        activations: Per layer, "tanh", "logistic", "gaussian" (exp(-z²)), "softsign", "relu" or
+            "linear". The last is usually "linear".
+        input_ranges: The lowest and highest value (inputs, 2) on which the network was trained.
+        metadata: Anything that JSON can hold, kept in the network's file.
+
+    A network never changes; `replace` makes an altered copy.
+    """
+
+    def __init__(
+        self,
+        weights: Sequence[ArrayLike],
+        biases: Sequence[ArrayLike],
+        activations: Sequence[str],
+        *,
+        input_offset: ArrayLike = 0.0,
+        input_scale: ArrayLike = 1.0,
+        output_offset: ArrayLike = 0.0,
+        output_scale: ArrayLike = 1.0,
+        input_names: Sequence[str] | None = None,
+        output_names: Sequence[str] | None = None,
+        input_ranges: ArrayLike | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.weights = tuple(_frozen(layer, "weights") for layer in weights)
+        self.biases = tuple(_frozen(layer, "biases") for layer in biases)
+        self.activations = tuple(activations)
+        self._check_layers()
+        inputs, outputs = self.sizes[0], self.sizes[-1]
+        self.input_offset = _per_column(input_offset, inputs, "input_offset")
+        self.input_scale = _per_column(input_scale, inputs, "input_scale")
+        self.output_offset = _per_column(output_offset, outputs, "output_offset")
+        self.output_scale = _per_column(output_scale, outputs, "output_scale")
+        if not self.input_scale.all():
+            raise InputError("input_scale must not hold a zero: the inputs are divided by it.")
+        self.input_names = _names(input_names, inputs, "x")
+        self.output_names = _names(output_names, outputs, "y")
+        self.input_ranges = None if input_ranges is None else _ranges(input_ranges, inputs)
+        self.metadata = dict(metadata or {})
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of inputs, then of neurons in each layer."""
+        return (len(self.weights[0]), *(len(bias) for bias in self.biases))
+
+    @property
+    def size(self) -> int:
+        """The number of weights and biases."""
+        return sum(array.size for array in self.weights + self.biases)
+
+    def predict(self, x: ArrayLike) -> Floats:
+        """The outputs (n, outputs) for inputs (n, inputs), in float64."""
+        return self._run(x)[0]
+
+    def jacobian(self, x: ArrayLike) -> Floats:
+        """The derivatives (n, outputs, inputs) of the outputs by the inputs."""
+        chain = np.diag(1 / self.input_scale)
+        for weights, slope in zip(self.weights, self._run(x)[1], strict=True):
+            chain = chain @ weights * slope[:, None, :]
+        return np.swapaxes(chain * self.output_scale, 1, 2)
+
+    def _run(self, x: ArrayLike) -> tuple[Floats, list[Floats]]:
+        h = (
+            np.asarray(x, dtype=float).reshape(-1, self.sizes[0]) - self.input_offset
+        ) / self.input_scale
+        slopes = []
+        for weights, bias, name in zip(self.weights, self.biases, self.activations, strict=True):
+            h = np.ascontiguousarray(h @ weights + bias)
+            slopes.append(np.empty_like(h))
+            activate_all(ACTIVATIONS.index(name), h.ravel(), slopes[-1].ravel())
+        return h * self.output_scale + self.output_offset, slopes
+
+    def outside(self, x: ArrayLike) -> Flags:
+        """Which rows of x have an input outside `input_ranges`, where the network extrapolates."""
+        rows = np.asarray(x, dtype=float).reshape(-1, self.sizes[0])
+        if self.input_ranges is None:
+            return np.zeros(len(rows), dtype=bool)
+        low, high = self.input_ranges.T
+        return np.asarray(((rows < low) | (rows > high)).any(axis=1))
+
+    def replace(self, **changes: Any) -> "Network":
+        """A copy in which some of the constructor's arguments differ."""
+        return Network(**self._arguments() | changes)
+
+    def unscaled(self) -> "Network":
+        """The same function, with the scaling folded into the weights."""
+        weights, biases = list(self.weights), list(self.biases)
+        activations = list(self.activations)
+        weights[0] = weights[0] / self.input_scale[:, None]
+        biases[0] = biases[0] - self.input_offset @ weights[0]
+        if activations[-1] != "linear":
+            weights.append(np.eye(self.sizes[-1]))
+            biases.append(np.zeros(self.sizes[-1]))
+            activations.append("linear")
+        weights[-1] = weights[-1] * self.output_scale
+        biases[-1] = biases[-1] * self.output_scale + self.output_offset
+        scaling = {"input_offset": 0, "input_scale": 1, "output_offset": 0, "output_scale": 1}
+        return self.replace(weights=weights, biases=biases, activations=activations, **scaling)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the network as a versioned JSON file, which keeps every bit of it."""
+        storage.write(path, self._arguments())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Network":
+        """Read a file that `save` wrote. Reading runs no code."""
+        arguments = storage.read(path)
+        try:
+            return cls(**arguments)
+        except (TypeError, InputError) as error:
+            raise InputError(f"{path} is not a whole network file: {error}") from None
+
+    def __repr__(self) -> str:
+        shape = "-".join(map(str, self.sizes))
+        kinds = ", ".join(dict.fromkeys(self.activations[:-1] or self.activations))
+        return f"Network({shape}, {kinds}, {self.size:,} weights)"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def _check_layers(self) -> None:
+        if not 0 < len(self.weights) == len(self.biases) == len(self.activations):
+            raise InputError(
+                f"A network needs weights, biases and an activation for each layer, but got "
+                f"{len(self.weights)}, {len(self.biases)} and {len(self.activations)}."
+            )
+        for name in self.activations:
+            if name not in ACTIVATIONS:
+                raise unknown("activation", name, ACTIVATIONS)
+        for index, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if weights.ndim != 2 or not weights.size or bias.shape != weights.shape[1:]:
+                raise InputError(
+                    f"Layer {index} has weights {weights.shape} and biases {bias.shape}; "
+                    "they must be (n_in, n_out) and (n_out,)."
+                )
+            if index and len(weights) != len(self.biases[index - 1]):
+                raise InputError(
+                    f"Layer {index} takes {len(weights)} values, "
+                    f"but the layer before it gives {len(self.biases[index - 1])}."
+                )
+
+
+def _frozen(values: ArrayLike, name: str) -> Floats:
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be a rectangular array of numbers.") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite, but holds NaN or infinity.")
+    array.flags.writeable = False
+    return array
+
+
+def _per_column(values: ArrayLike, count: int, name: str) -> Floats:
+    array = _frozen(values, name)
+    if array.shape not in ((), (count,)):
+        raise InputError(f"{name} must be one number or {count}, but has shape {array.shape}.")
+    return _frozen(np.broadcast_to(array, count), name)
+
+
+def _names(names: Sequence[str] | None, count: int, letter: str) -> tuple[str, ...]:
+    if names is None:
+        return tuple(f"{letter}{index}" for index in range(count))
+    texts = tuple(map(str, names))
+    if len(texts) != count or len(set(texts)) != count:
+        raise InputError(f"Expected {count} different names, but got {list(texts)}.")
+    return texts
+
+
+def _ranges(values: ArrayLike, count: int) -> Floats:
+    ranges = _frozen(values, "input_ranges")
+    if ranges.shape != (count, 2) or (ranges[:, 0] > ranges[:, 1]).any():
+        raise InputError(f"input_ranges must be {count} pairs (low, high), with low <= high.")
+    return ranges

@@ -1,0 +1,52 @@
+"""The network file: JSON that names its format and version, beside a `Network`'s arguments."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metaheuristics.support.errors import InputError
+from metaheuristics.support.files import replacing
+
+FORMAT = "retrodict-network"
+VERSION = 1
+MAX_BYTES = 256 * 2**20  # about ten million weights
+
+
+def write(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
+    try:
+        lines = [
+            f"{json.dumps(name)}: {json.dumps(value, default=_plain)}"
+            for name, value in ({"format": FORMAT, "version": VERSION} | fields).items()
+        ]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The network's metadata cannot be saved as JSON: {error}") from None
+    with replacing(path) as draft:
+        draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MB")
+        fields = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read the network {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not a network file: {error}.") from None
+    if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
+        raise InputError(f"{path} is JSON, but not a network that Network.save wrote.")
+    if (version := fields.pop("version", None)) != VERSION:
+        raise InputError(
+            f"{path} has version {version!r} of the network format, and this release reads "
+            f"version {VERSION}. Upgrade retrodict."
+        )
+    return fields
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")

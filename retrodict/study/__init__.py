@@ -1,0 +1,1 @@
+"""Study files: their keys, how they are read, and the objects that they describe."""

@@ -1,0 +1,59 @@
+"""Python files that a study names."""
+
+import ast
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from metaheuristics.support.errors import InputError
+
+
+def with_local_imports(file: Path) -> list[Path]:
+    """The file, and the modules beside it that it imports, directly or through each other."""
+    files = [file]
+    for source in files:
+        for name in _imported_names(source):
+            package = sorted((file.parent / name).rglob("*.py"))
+            local = [file.parent / f"{name}.py", *package]
+            files += [path for path in local if path.is_file() and path not in files]
+    return files
+
+
+def _imported_names(file: Path) -> list[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except SyntaxError as error:
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}.") from error
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+    return [name.partition(".")[0] for name in names]
+
+
+def run_file(file: Path) -> ModuleType:
+    """Run a file as a module that can import its neighbours, and whose code travels by value."""
+    import cloudpickle
+
+    local = with_local_imports(file)
+    module = ModuleType(f"study_{file.stem}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    try:
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(file)]
+        place = f"{file}, line {lines[-1]}" if lines else file
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from error
+    # Workers on other machines do not have these files.
+    names = {str(path) for path in local}
+    for loaded in list(sys.modules.values()):
+        if isinstance(loaded, ModuleType) and vars(loaded).get("__file__") in names:
+            cloudpickle.register_pickle_by_value(loaded)
+    return module

@@ -1,0 +1,153 @@
+"""What the sections of a study are made of: checked keys, and the files that they name."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    RootModel,
+    SerializationInfo,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from metaheuristics.support.errors import InputError, unknown
+from retrodict.study.python_files import run_file, with_local_imports
+
+if TYPE_CHECKING:
+    from inverse.tables import Table
+
+DIGESTS = {"digests": True}
+"""Dump a section in this context to get the digests of its files in place of their paths."""
+
+
+class Section(BaseModel):
+    """A group of keys. The docstring under a field describes it in the reference and the schema."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, given: Any) -> Any:
+        return {} if given is None else given
+
+
+def digest(path: Path) -> str:
+    """A digest of the contents of a file, or of the names and contents in a folder."""
+    if path.is_dir():
+        listing = [
+            (file.relative_to(path).as_posix(), digest(file))
+            for file in sorted(path.rglob("*"))
+            if file.is_file() and "__pycache__" not in file.parts
+        ]
+        return hashlib.sha256(repr(listing).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def locate(path: Path, info: ValidationInfo) -> Path:
+    """Find a path that is written relative to the study."""
+    found = (Path((info.context or {}).get("folder", ".")) / path.expanduser()).absolute()
+    if not found.exists():
+        raise InputError(f"There is no {found}. Paths are relative to the study file.")
+    return found
+
+
+def _dump_file(path: Path, info: SerializationInfo) -> str:
+    return f"sha256:{digest(path)}" if info.context == DIGESTS else str(path)
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+File = Annotated[Path, AfterValidator(locate), PlainSerializer(_dump_file)]
+"""A file or folder to read. A change to its contents counts as a change to the study."""
+
+Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+"""A list of names, or just one."""
+
+
+class Function(RootModel[str]):
+    """`file.py:name`: a function or other object of the user's."""
+
+    @field_validator("root")
+    @classmethod
+    def _locate(cls, text: str, info: ValidationInfo) -> str:
+        file, _, name = text.rpartition(":")
+        if not file.endswith(".py") or not name.isidentifier():
+            raise InputError(f"{text!r} is not of the form file.py:function.")
+        return f"{locate(Path(file), info)}:{name}"
+
+    @model_serializer
+    def _dump(self, info: SerializationInfo) -> str:
+        if info.context != DIGESTS:
+            return self.root
+        digests = "+".join(digest(file) for file in with_local_imports(self._file))
+        return f"sha256:{digests}:{self._name}"
+
+    @property
+    def _file(self) -> Path:
+        return Path(self.root.rpartition(":")[0])
+
+    @property
+    def _name(self) -> str:
+        return self.root.rpartition(":")[2]
+
+    def load(self) -> Any:
+        """Run the file, and return the object. Workers receive it by value."""
+        module = run_file(self._file)
+        if not hasattr(module, self._name):
+            defined = [name for name, value in vars(module).items() if callable(value)]
+            raise unknown(f"function of {self._file.name}", self._name, defined)
+        return getattr(module, self._name)
+
+
+class TableFile(Section):
+    """A table to read: just its path, or the path with what the reader cannot work out itself."""
+
+    file: File
+    """CSV, TSV, whitespace-separated text or an Excel workbook."""
+    sheet: str | None = None
+    """The sheet of a workbook. Default: the first that is not empty."""
+    encoding: str = "utf-8"
+    """The encoding of a text file, such as cp1252 or utf-16."""
+    separator: Literal[",", ";", "|", "\t", " "] | None = None
+    """What stands between cells. A space means any run of spaces and tabs."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    header: int | None = None
+    """The number of the line that names the columns, or 0 if none does."""
+    columns: Names | None = None
+    """Names for all the columns, in place of the file's own."""
+    skip: list[int] = []
+    """Numbers of lines to leave out."""
+    missing: Names = []
+    """Marks for a missing value, beyond the usual ones."""
+    date_format: str | None = None
+    """How dates are written, such as "%d/%m/%Y"."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _just_a_path(cls, given: Any) -> Any:
+        return {"file": given} if isinstance(given, str) else given
+
+    def read(self) -> "Table":
+        """Read the table."""
+        from inverse.tables import read_table
+
+        options = {name: getattr(self, name) for name in TableFile.model_fields if name != "file"}
+        return read_table(self.file, **options)

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Flags, Floats
 from metaheuristics.support.errors import InputError, unknown
-from nn_da.networks import storage
-from nn_da.networks.activations import ACTIVATIONS, activate_all
+from nn_da.networks.compiled.activations import ACTIVATIONS
+from nn_da.networks.compiled.inference import differentiate_rows, predict_rows
+from nn_da.networks.compiled.passes import Layers, describe
+from nn_da.networks.exchange import storage
 
 
 class Network:
@@ -61,6 +63,12 @@ class Network:
         self.output_names = _names(output_names, outputs, "y")
         self.input_ranges = None if input_ranges is None else _ranges(input_ranges, inputs)
         self.metadata = dict(metadata or {})
+        self._layers = describe(self.sizes, self.activations)
+        pairs = zip(self.weights, self.biases, strict=True)
+        self._parameters = np.concatenate([array.ravel() for pair in pairs for array in pair])
+        self._scaling = np.block(
+            [[self.input_offset, self.output_offset], [self.input_scale, self.output_scale]]
+        )
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -70,33 +78,39 @@ class Network:
     @property
     def size(self) -> int:
         """The number of weights and biases."""
-        return sum(array.size for array in self.weights + self.biases)
+        return self._parameters.size
+
+    @property
+    def layers(self) -> Layers:
+        """The layers as the kernels in `nn_da.networks.compiled` take them."""
+        return self._layers.copy()
+
+    @property
+    def parameters(self) -> Floats:
+        """A copy of each layer's weights and then biases, in one flat array."""
+        return self._parameters.copy()
 
     def predict(self, x: ArrayLike) -> Floats:
-        """The outputs (n, outputs) for inputs (n, inputs), in float64."""
-        return self._run(x)[0]
+        """The outputs (n, outputs) for inputs (n, inputs), in float64. NaN in gives NaN out.
+
+        A flat x is one row or, for a network with one input, one value per row. A data frame's
+        columns are taken by name.
+        """
+        rows = self._rows(x)
+        y = np.empty((len(rows), len(self.output_names)))
+        predict_rows(self._layers, self._parameters, self._scaling, rows, y)
+        return y
 
     def jacobian(self, x: ArrayLike) -> Floats:
         """The derivatives (n, outputs, inputs) of the outputs by the inputs."""
-        chain = np.diag(1 / self.input_scale)
-        for weights, slope in zip(self.weights, self._run(x)[1], strict=True):
-            chain = chain @ weights * slope[:, None, :]
-        return np.swapaxes(chain * self.output_scale, 1, 2)
-
-    def _run(self, x: ArrayLike) -> tuple[Floats, list[Floats]]:
-        h = (
-            np.asarray(x, dtype=float).reshape(-1, self.sizes[0]) - self.input_offset
-        ) / self.input_scale
-        slopes = []
-        for weights, bias, name in zip(self.weights, self.biases, self.activations, strict=True):
-            h = np.ascontiguousarray(h @ weights + bias)
-            slopes.append(np.empty_like(h))
-            activate_all(ACTIVATIONS.index(name), h.ravel(), slopes[-1].ravel())
-        return h * self.output_scale + self.output_offset, slopes
+        rows = self._rows(x)
+        jacobian = np.empty((len(rows), len(self.output_names), len(self.input_names)))
+        differentiate_rows(self._layers, self._parameters, self._scaling, rows, jacobian)
+        return jacobian
 
     def outside(self, x: ArrayLike) -> Flags:
         """Which rows of x have an input outside `input_ranges`, where the network extrapolates."""
-        rows = np.asarray(x, dtype=float).reshape(-1, self.sizes[0])
+        rows = self._rows(x)
         if self.input_ranges is None:
             return np.zeros(len(rows), dtype=bool)
         low, high = self.input_ranges.T
@@ -105,6 +119,15 @@ class Network:
     def replace(self, **changes: Any) -> "Network":
         """A copy in which some of the constructor's arguments differ."""
         return Network(**self._arguments() | changes)
+
+    def with_parameters(self, parameters: Floats) -> "Network":
+        """A copy with other weights and biases, laid out as in `parameters`."""
+        starts = np.column_stack([self._layers["weights"], self._layers["biases"]]).ravel()
+        pieces = np.split(parameters, starts[1:])
+        shaped = [
+            new.reshape(old.shape) for new, old in zip(pieces[::2], self.weights, strict=True)
+        ]
+        return self.replace(weights=shaped, biases=pieces[1::2])
 
     def unscaled(self) -> "Network":
         """The same function, with the scaling folded into the weights."""
@@ -138,6 +161,30 @@ class Network:
         shape = "-".join(map(str, self.sizes))
         kinds = ", ".join(dict.fromkeys(self.activations[:-1] or self.activations))
         return f"Network({shape}, {kinds}, {self.size:,} weights)"
+
+    def _rows(self, x: Any) -> Floats:
+        if hasattr(x, "columns"):
+            x = self._own_columns(x)
+        rows = np.ascontiguousarray(x, dtype=np.float64)
+        inputs = len(self.input_names)
+        if rows.ndim == 1 and inputs in (1, len(rows)):
+            return rows.reshape(-1, inputs)
+        if rows.ndim != 2 or rows.shape[1] != inputs:
+            raise InputError(
+                f"The network takes rows of {inputs} inputs ({', '.join(self.input_names)}), "
+                f"but x has shape {rows.shape}."
+            )
+        return rows
+
+    def _own_columns(self, frame: Any) -> Any:
+        """A data frame's columns are taken by name, unless the inputs were never named."""
+        columns = {str(column): column for column in frame.columns}
+        missing = [name for name in self.input_names if name not in columns]
+        if not missing:
+            return frame[[columns[name] for name in self.input_names]]
+        if self.input_names == _names(None, len(self.input_names), "x"):
+            return frame
+        raise unknown("column", missing[0], columns)
 
     def _arguments(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

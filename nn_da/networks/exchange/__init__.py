@@ -1,0 +1,1 @@
+"""Networks on their way in and out: our own file, Keras and MOOSE."""

@@ -1,0 +1,1 @@
+"""Letting an optimiser choose the network."""

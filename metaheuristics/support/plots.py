@@ -1,0 +1,28 @@
+"""The figure that every `.plot()` starts from, so that all plots look alike."""
+
+import io
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def figure(rows: int = 1, columns: int = 1) -> tuple["Figure", list["Axes"]]:
+    """A figure with a grid of axes, listed row by row. It needs no screen and no pyplot."""
+    from matplotlib.figure import Figure
+
+    class NotebookFigure(Figure):
+        def _repr_png_(self) -> bytes:  # notebooks draw a plain Figure only once pyplot is in use
+            image = io.BytesIO()
+            self.savefig(image, format="png")
+            return image.getvalue()
+
+    width = 7.0 if columns == 1 else min(4.6 * columns, 12.0)
+    canvas = NotebookFigure(figsize=(width, 0.5 + 2.9 * rows), layout="constrained")
+    panels = list(canvas.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        axes.set_axisbelow(True)
+    return canvas, panels

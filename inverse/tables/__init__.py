@@ -1,0 +1,7 @@
+"""Tables as people save them, read into checked columns, and CSV files written from columns."""
+
+from inverse.tables.reader import read_chunks, read_table
+from inverse.tables.table import Table
+from inverse.tables.writer import write_chunks, write_table
+
+__all__ = ["Table", "read_chunks", "read_table", "write_chunks", "write_table"]

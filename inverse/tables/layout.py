@@ -1,0 +1,223 @@
+"""Working out from the first lines of a file how its table is laid out."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from inverse.tables.cells import MISSING, decimal_mark, is_number, is_value
+
+SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+COMMENT = r"[ \t]*(?:#(?![A-Z/0]+[!?]|N/A)|!|%|//)"  # but not Excel's #N/A or #DIV/0!
+_UNIT = re.compile(
+    r"[\[(].*[\])]|\S*[/^°%²³]\S*|[kMGhcmuµμn]?(m[23]?|s|g|l|L|Pa|N|V|A|W|Hz|J|mol)|-"
+    r"|K|deg.?[CF]?|h|min|sec|days?|y(ea)?rs?|rad|bar|pp[mb]|units?|(?i:y+-m+-d+)"
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user states about a file. See `read_table`."""
+
+    sheet: str | None = None
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    columns: Sequence[str] | None = None
+    skip: Sequence[int] = ()
+    missing: Sequence[str | float] = ()
+    date_format: str | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table's parts are. Lines are numbered from 1."""
+
+    separator: str
+    decimal: str
+    header: int | None
+    names: list[str]  # one per column; empty where the file gives none
+    start: int  # the first line of data
+    wordy: list[int]  # columns that are mostly text
+    verbatim: list[int]  # columns that lose something as floats, such as leading zeros
+    preamble: list[str]
+    plausibility: tuple[float, ...]
+
+
+def split(line: str, separator: str) -> list[str]:
+    """The cells of one line, trimmed."""
+    if separator == " ":
+        line = line.replace("\t", " ").strip()
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def find_layout(lines: list[str], options: Options) -> Layout | None:
+    """The likeliest layout of a file that starts with these lines, or None if it holds no data."""
+    present = [mark for mark in SEPARATORS if mark in ", " or any(mark in line for line in lines)]
+    layouts = [
+        _Sample(lines, separator, options).layout()
+        for separator in ([options.separator] if options.separator else [*present, ";"])
+    ]
+    return max(filter(None, layouts), key=lambda layout: layout.plausibility, default=None)
+
+
+def _used_width(cells: list[str]) -> int:
+    return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
+
+
+class _Sample:
+    """The first lines, as they look when split at one separator."""
+
+    def __init__(self, lines: list[str], separator: str, options: Options) -> None:
+        self.lines, self.separator, self.options = dict(enumerate(lines, 1)), separator, options
+        self.missing = MISSING | set(map(str, options.missing))
+        rows = {
+            number: split(line, separator)
+            for number, line in self.lines.items()
+            if number > (options.header or 0) and not re.match(COMMENT, line)
+        }
+        self.rows = {number: cells for number, cells in rows.items() if any(cells)}
+        # Titles and notes stand at the top, so the later rows show what data looks like.
+        valued = [cells for cells in self.rows.values() if any(map(is_value, cells))]
+        later = (valued or list(self.rows.values()))[::-1]
+        later = later[: len(later) // 2 + 1][:40]
+        self.width = Counter(map(len, later)).most_common(1)[0][0] if later else 0
+        self.typical = [cells for cells in later if len(cells) == self.width]
+        self.numeric, self.wordy = [], []
+        for index, column in enumerate(zip(*self.typical, strict=True)):
+            values = sum(map(is_value, column))
+            words = sum(cell not in self.missing for cell in column) - values
+            if values or words:
+                (self.numeric if values >= words else self.wordy).append(index)
+
+    def layout(self) -> Layout | None:
+        if not self.rows:
+            return None
+        header, names, start = self._top()
+        body = [cells for number, cells in self.rows.items() if number >= start]
+        if not body:
+            return None
+        width = max(len(names), *map(_used_width, self.typical))
+        decimal = decimal_mark(cell for cells in body[:40] for cell in cells)
+        if decimal is None and self.separator == ";":
+            decimal = "," if any(is_number(c) and "," in c for row in body for c in row) else "."
+        padded = re.compile(r"0\d+|\d{16,}").fullmatch
+        verbatim = {
+            i for cells in body[:40] for i, cell in enumerate(cells[:width]) if padded(cell)
+        }
+        named = header is not None
+        return Layout(
+            self.separator,
+            self.options.decimal or decimal or ".",
+            header,
+            [*names, *[""] * width][:width],
+            start,
+            self.wordy,
+            sorted(verbatim),
+            [self.lines[number] for number in range(1, header or start)],
+            (
+                bool(self.numeric),
+                named and bool(self.numeric or self.width > 1),
+                named and self.separator != " " and self.width > 1,
+                len(self.numeric),
+                sum(len(cells) == self.width for cells in body) / len(body),
+            ),
+        )
+
+    def _top(self) -> tuple[int | None, list[str], int]:
+        """The header's line and names, and the first line of data."""
+        header = self.options.header
+        if header is None:
+            header = self._header()
+        if not header:
+            data = (n for n, cells in self.rows.items() if self._is_data(cells))
+            return None, [], next(data, min(self.rows))
+        below = [number for number in self.rows if number > header]
+        while below and self._is_units(self.rows[below[0]]):
+            del below[0]
+        names = self._names(header)
+        return header, names[: _used_width(names)], below[0] if below else len(self.lines) + 1
+
+    def _header(self) -> int | None:
+        if not self.numeric:
+            return next(n for n, cells in self.rows.items() if len(cells) == self.width)
+        first = next((n for n, cells in self.rows.items() if self._is_complete(cells)), None)
+        first = first or next(n for n, cells in self.rows.items() if self._is_data(cells))
+        above = [number for number in self.rows if number < first]
+        headers = [number for number in above if self._is_header(self._names(number))]
+        while headers[:-1] and self._is_under_header(headers[-1], headers[-2]):
+            headers.pop()
+        if headers:
+            return headers[-1]
+        if self.options.columns is None:
+            # Columns may be named by numbers, such as wavelengths.
+            for number in above:
+                cells = self.rows[number]
+                if len(cells) == self.width and all(cells[1:]) and any(map(is_number, cells)):
+                    return number
+            if self._is_labelled_ramp(self.rows[first]):
+                return first
+        comments = [n for n in range(1, first) if re.match(COMMENT, self.lines[n])]
+        return next((n for n in reversed(comments) if self._is_header(self._names(n))), None)
+
+    def _names(self, number: int) -> list[str]:
+        line = re.sub(rf"^(?:{COMMENT})+(?![,;|\t])", "", self.lines.get(number, ""))
+        names = split(line, self.separator)
+        if len(names) != self.width and self.separator == " ":
+            # In aligned text, names may hold single spaces: "time (s)   height (m)".
+            for pattern in (r"\s{2,}|\t", r"\s+(?![\[(])"):
+                if len(wider := re.split(pattern, line.strip())) == self.width:
+                    return wider
+        return names
+
+    def _in_numeric_columns(self, cells: list[str]) -> list[str]:
+        return [cells[index] if index < len(cells) else "" for index in self.numeric]
+
+    def _is_data(self, cells: list[str]) -> bool:
+        return len(cells) >= self.width and any(map(is_value, self._in_numeric_columns(cells)))
+
+    def _is_complete(self, cells: list[str]) -> bool:
+        """Whether the row holds nothing but values, and most of them."""
+        given = [cell for cell in self._in_numeric_columns(cells) if cell not in self.missing]
+        fits = self._is_data(cells) and _used_width(cells) <= self.width
+        return fits and all(map(is_value, given)) and 2 * len(given) > len(self.numeric)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        names = self._in_numeric_columns(cells)
+        if self.numeric[0] == 0 and len(names) > 1 and not names[0]:
+            del names[0]  # an index, as pandas and R write it
+        fits = _used_width(cells) <= self.width or (self.separator != " " and self.width > 1)
+        named = all(names) and not self.missing.issuperset(names)
+        return fits and named and not any(map(is_value, names))
+
+    def _is_units(self, cells: list[str]) -> bool:
+        given = [cell for cell in self._in_numeric_columns(cells) if cell]
+        labels = [cells[index] for index in self.wordy if index < len(cells) and cells[index]]
+        return (
+            not any(map(is_value, given))
+            and not self.missing.issuperset(given)
+            and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in given) >= len(given)
+            and all(map(_UNIT.fullmatch, labels))
+        )
+
+    def _is_under_header(self, number: int, previous: int) -> bool:
+        """Whether a line of words is units or a faulty row, and not the header below a title."""
+        cells = self.rows[number]
+        return number == previous + 1 and (self._is_units(cells) or bool(self.wordy))
+
+    def _is_labelled_ramp(self, cells: list[str]) -> bool:
+        """Whether a row is like `station, 412, 443, 490`, above rows that are not."""
+
+        def is_ramp(row: list[str]) -> bool:
+            bands = [row[index] for index in self.numeric if index < len(row)]
+            rising = all(map(str.isdecimal, bands)) and all(
+                int(low) < int(high) for low, high in pairwise(bands)
+            )
+            return rising and len(bands) > 1
+
+        others = [row for row in self.typical if row is not cells]
+        return bool(self.wordy and others) and is_ramp(cells) and not any(map(is_ramp, others))

@@ -1,0 +1,221 @@
+"""A table that has been read, whose columns are checked as they are asked for."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from inverse.tables import cells
+from inverse.tables.layout import SEPARATORS, Layout, Options
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError, unknown
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a table came from, and how it was read."""
+
+    path: Path
+    sheet: str | None
+    layout: Layout
+    options: Options
+
+    def where(self, line: int) -> str:
+        if self.sheet is None:
+            return f"{self.path}, line {line}"
+        return f"{self.path}, sheet {self.sheet!r}, row {line}"
+
+
+def _spellings(name: str) -> tuple[str, str, str]:
+    """A name exactly, then whatever its case and spacing, then also without its unit."""
+    loose = re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    return name, loose, re.sub(r" ?[\[(].*[\])]$", "", loose)
+
+
+class Table:
+    """Rows of named columns.
+
+    A name is matched exactly if it can be, else whatever its case, spacing or unit in brackets.
+    Columns that the file does not name are called "1", "2", and so on.
+    """
+
+    def __init__(self, frame: pd.DataFrame, source: Source) -> None:
+        names = source.options.columns or source.layout.names
+        self.columns = [name or str(index) for index, name in enumerate(names, 1)]
+        self.frame = frame.set_axis(self.columns, axis=1)
+        """The cells as pandas read them, indexed by their lines in the file."""
+        self.source = source
+        self.preamble = source.layout.preamble
+        """The lines above the header."""
+        if _TOTAL.fullmatch(last := str(frame.iloc[-1, 0]).strip()):
+            raise InputError(
+                f"{self.where(-1)}: {last!r} looks like a summary of the rows above. Delete the "
+                f"line, or set `skip: [{frame.index[-1]}]`."
+            )
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self):,} rows: {', '.join(self.columns)}>"
+
+    def where(self, row: int) -> str:
+        """The file and line of a row, for a message."""
+        return self.source.where(self.frame.index[row])
+
+    def kind(self, name: str) -> Literal["number", "date", "text"]:
+        """What most of a column's cells are."""
+        return self._kind(self._find(name))
+
+    def numbers(self, names: str | Sequence[str], *, complete: bool = False) -> Floats:
+        """One column as (rows,), or a list of them as (rows, columns).
+
+        Missing values are NaN, or with `complete` an error. So is a code such as -999, where it
+        lies far below the rest of its column.
+        """
+        if not isinstance(names, str):
+            columns = [self.numbers(name, complete=complete) for name in names]
+            return np.column_stack(columns) if columns else np.empty((len(self), 0))
+        index = self._find(names)
+        with self._blaming(index):
+            values = self._floats(index)
+            if (code := cells.missing_code(values)) is not None:
+                values[values == code] = np.nan
+            if complete and np.isnan(values).any():
+                raise cells.CellError(np.isnan(values), "a value is needed. Fill it in.")
+        return values
+
+    def dates(self, name: str) -> NDArray[np.datetime64]:
+        """A column of dates and times, with NaT where one is missing."""
+        index = self._find(name)
+        with self._blaming(index):
+            return cells.to_dates(self._text(index), self.source.options.date_format)
+
+    def text(self, name: str) -> NDArray[np.str_]:
+        """A column as text, which is empty where a value is missing."""
+        return np.array(self._text(self._find(name)).fillna(""), dtype=str)
+
+    def describe(self) -> list[str]:
+        """How the file was understood, in a line for the whole and one for each column."""
+        source, layout = self.source, self.source.layout
+        found = [
+            f"{len(self):,} rows from line {self.frame.index[0]}",
+            f"names on line {layout.header}" if layout.header else "no header",
+            f"sheet {source.sheet!r}"
+            if source.sheet
+            else f"split at {SEPARATORS[layout.separator]}",
+            *(["decimal commas"] if layout.decimal == "," else []),
+        ]
+        columns = [f"  {name}: {self._describe(i)}" for i, name in enumerate(self.columns[:40])]
+        more = [f"  and {len(self.columns) - 40} more columns"] if self.columns[40:] else []
+        return [f"{source.path.name}: {', '.join(found)}", *columns, *more]
+
+    def _describe(self, index: int) -> str:
+        kind, code = self._kind(index), None
+        try:
+            if kind == "number":
+                code = cells.missing_code(values := self._floats(index))
+                column = pd.Series(values[values != code]).dropna()
+                span = f"numbers from {column.min():.6g} to {column.max():.6g}"
+            elif kind == "date":
+                column = pd.Series(
+                    cells.to_dates(self._text(index), self.source.options.date_format)
+                )
+                column = column.dropna()
+                span = f"dates from {column.min()} to {column.max()}".replace(" 00:00:00", "")
+            else:
+                column = self._text(index).dropna()
+                span = f"text, {column.nunique():,} different values"
+        except cells.CellError as error:
+            return f"{kind}s, but on line {self.frame.index[error.row]} {error}"
+        if column.empty:
+            return "empty"
+        gaps = f", {len(self) - len(column):,} missing" if len(column) < len(self) else ""
+        return span + gaps + (f" (marked {code:g})" if code else "")
+
+    def _matches(self, name: str) -> list[int]:
+        if name in self.columns:
+            return [index for index, column in enumerate(self.columns) if column == name]
+        wanted = _spellings(name)[1]
+        for level in (1, 2):
+            found = [
+                i for i, known in enumerate(self.columns) if _spellings(known)[level] == wanted
+            ]
+            if found:
+                return found
+        return []
+
+    def _find(self, name: str) -> int:
+        found, file = self._matches(name), self.source.path.name
+        if len(found) == 1:
+            return found[0]
+        if found:
+            places = " and ".join(str(index + 1) for index in found)
+            raise InputError(f"In {file}, {name!r} could mean columns {places}. Rename one.")
+        layout = self.source.layout
+        advice = (
+            f"If the names are not on line {layout.header}, set `header`."
+            if layout.header
+            else f"No line above line {layout.start} has {len(self.columns)} names: correct the "
+            "header, or set `header` or `columns`."
+        )
+        raise InputError(f"{unknown(f'column of {file}', name, self.columns[:60])} {advice}")
+
+    def _kind(self, index: int) -> Literal["number", "date", "text"]:
+        if pd.api.types.is_numeric_dtype(self.frame.iloc[:, index]):
+            return "number"
+        sample = self._text(index).dropna().head(100)
+        if 2 * sum(map(cells.is_number, sample)) >= len(sample):
+            return "number"
+        return "date" if 2 * sum(map(cells.is_date, sample)) >= len(sample) else "text"
+
+    def _text(self, index: int) -> pd.Series:
+        column = self.frame.iloc[:, index]
+        if not isinstance(column.dtype, pd.StringDtype):
+            mark = self.source.layout.decimal
+            column = column.map(
+                lambda cell: (
+                    repr(cell).removesuffix(".0").replace(".", mark)
+                    if type(cell) is float
+                    else str(cell)
+                ),
+                na_action="ignore",
+            )
+        column = column.astype(object).where(column.notna(), "").str.strip()
+        return column.mask(column.isin({*cells.MISSING, *map(str, self.source.options.missing)}))
+
+    def _floats(self, index: int) -> Floats:
+        column, options = self.frame.iloc[:, index], self.source.options
+        if pd.api.types.infer_dtype(column) in ("floating", "integer", "boolean", "empty"):
+            values: Floats = np.array(column, dtype=np.float64)
+        else:
+            stated = options.decimal is not None
+            values = cells.to_numbers(self._text(index), self.source.layout.decimal, stated)
+        if np.isinf(values).any():
+            raise cells.CellError(
+                np.isinf(values), "it is not finite. Correct it, or leave it out."
+            )
+        return values
+
+    @contextmanager
+    def _blaming(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except cells.CellError as error:
+            cell = self._text(index).iloc[error.row]
+            held = "is empty" if pd.isna(cell) else f"holds {cell[:60]!r}"
+            raise InputError(
+                f"{self.where(error.row)}: column {self.columns[index]!r} {held}, but {error}"
+            ) from None

@@ -1,0 +1,45 @@
+"""Writing CSV files that read back exactly, and in which a spreadsheet finds no formula."""
+
+import csv
+import os
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.support.files import replacing
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ROWS_AT_ONCE = 50_000
+
+
+def write_table(path: str | os.PathLike[str], columns: Mapping[str, ArrayLike]) -> None:
+    """Write columns of equal length. The file appears whole or not at all."""
+    write_chunks(path, [columns])
+
+
+def write_chunks(path: str | os.PathLike[str], chunks: Iterable[Mapping[str, ArrayLike]]) -> None:
+    """Write a table that arrives in pieces, each with the same columns."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        for number, chunk in enumerate(chunks):
+            if number == 0:
+                writer.writerow(map(_as_text, chunk))
+            columns = [np.asarray(values) for values in chunk.values()]
+            for start in range(0, max(map(len, columns)), _ROWS_AT_ONCE):
+                pieces = (_cells(column[start : start + _ROWS_AT_ONCE]) for column in columns)
+                writer.writerows(zip(*pieces, strict=True))
+
+
+def _cells(column: np.ndarray) -> list[object]:
+    if column.dtype.kind == "M":
+        whole_days = (np.isnat(column) | (column == column.astype("datetime64[D]"))).all()
+        whole_seconds = (np.isnat(column) | (column == column.astype("datetime64[s]"))).all()
+        unit = "D" if whole_days else "s" if whole_seconds else "us"
+        return list(column.astype(f"datetime64[{unit}]").astype(str))
+    cells: list[object] = column.tolist()
+    return cells if column.dtype.kind in "biuf" else list(map(_as_text, cells))
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,226 @@
+import datetime
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from inverse.tables import read_chunks, read_table, reader, write_table
+from metaheuristics.support.errors import InputError
+
+CLEAN = [[0, 1.5], [1, -2.25], [2, 3000]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, **options)
+
+    return read
+
+
+SPELLINGS = {
+    "plain": "t,y\n0,1.5\n1,-2.25\n2,3000\n",
+    "tabs": "t\ty\n0\t1.5\n1\t-2.25\n2\t3e3",
+    "aligned": "  t     y\n  0   1.5\n  1 -2.25 \n  2\t3000\n",
+    "aligned with units": "t (s)  y (m)\n0 1.5\n1 -2.25\n2 3000\n",
+    "decimal commas": "t;y\n0;1,5\n1;-2,25\n2;3000\n",
+    "quoted decimal commas": 't,y\n0,"1,5"\n1,"-2,25"\n2,3000\n',
+    "spaces and decimal commas": "t y\n0 1,5\n1 -2,25\n2 3000\n",
+    "thousands": 't,y\n0,1.5\n1,−2.25\n2,"3,000.0"\n',
+    "german thousands": "t;y\n0;1,5\n1;-2,25\n2;3.000,0\n",
+    "french thousands": "t;y\n0;1,5\n1;-2,25\n2;3\u202f000\n",
+    "fortran": "t y\n0 0.15D+01\n1 -0.225D+01\n2 0.3d4\n",
+    "windows": "\ufefft,y\r\n0,1.5\r\n1,-2.25\r\n2,3000\r\n",
+    "old mac": "t,y\r0,1.5\r1,-2.25\r2,3000\r",
+    "titles": "Run 7, second try\nExported 2024-01-05\n\nt,y\n0,1.5\n1,-2.25\n2,3000\n",
+    "padded title": "Decay,,\n,,\nt,y,\n0,1.5,\n1,-2.25,\n,,\n2,3000,\n,,\n",
+    "numbers above": " 37.24\n 226.00\nt y\n0 1.5\n1 -2.25\n2 3000\n",
+    "comments": "# it's, \"odd\nt,y\n0,1.5\n# a, b, c\n1,-2.25\n#9,9\n2,3000\n",
+    "comment beside": "t y\n0 1.5 # checked twice\n1 -2.25\n2 3000\n",
+    "commented header": "# made by hand\n# t y\n0 1.5\n1 -2.25\n2 3000\n",
+    "yade": "!OMP_NUM_THREADS description t y\n1 a 0 1.5\n1 b 1 -2.25\n1 c 2 3000\n",
+    "units row": "t,y\ns,m/s\n0,1.5\n1,-2.25\n2,3000\n",
+    "case and spaces": " T , Y \n0 , 1.5\n1 , -2.25\n2 , 3000\n",
+    "empty rows": "\n\nt,y\n\n0,1.5\n  \n1,-2.25\n\n2,3000\n\n\n",
+    "index": ",t,y\n0,0,1.5\n1,1,-2.25\n2,2,3000\n",
+    "notes": 't,y,note\n0,1.5,"a,\nb"\n1,-2.25\n2,3000,x; y; z\n',
+    "labels": "id,t,y\nA,0,1.5\n#2,1,-2.25\nC,2,3000\n",
+    "sep line": "sep=;\nt;y\n0;1,5\n1;-2,25\n2;3000\n",
+    "bars": "t|y\n0|1.5\n1|-2.25\n2|3000\n",
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_clean_numbers(read, spelling):
+    assert_array_equal(read(SPELLINGS[spelling]).numbers(["t", "y"]), CLEAN)
+
+
+def test_columns_without_a_header_are_numbered_or_named_by_the_user(read):
+    text = "0 1.5 A\n1 -2.25 A:e\n2 3000 A\n"
+    assert_array_equal(read(text).numbers(["1", "2"]), CLEAN)
+    assert_array_equal(read(text, columns=["t", "y", "flag"]).numbers(["t", "y"]), CLEAN)
+
+
+@pytest.mark.parametrize("label", ["7", "north"])
+def test_wavelengths_can_name_columns(read, label):
+    table = read(f"site,412,443\n{label},0.5,0.25\n{label},0.75,1\n")
+    assert_array_equal(table.numbers("443"), [0.25, 1])
+
+
+@pytest.mark.parametrize("text", ["y\n1,5\n2\n", "My data\ny\n1.5\n2\n", "# y\n1.5\n2\n"])
+def test_a_single_column(read, text):
+    assert_array_equal(read(text).numbers("y"), [1.5, 2])
+
+
+@pytest.mark.parametrize("mark", ["", "NA", "n/a", "NaN", "null", "-", "?", "#N/A", "-999", " NA "])
+@pytest.mark.parametrize("row", range(3))
+def test_missing_marks(read, mark, row):
+    cells = [mark if index == row else "4.5" for index in range(3)]
+    table = read("y,t\n" + "".join(f"{cell},1\n" for cell in cells))
+    assert_array_equal(np.isnan(table.numbers("y")), np.arange(3) == row)
+    with pytest.raises(InputError, match=f"line {row + 2}"):
+        table.numbers("y", complete=True)
+
+
+def test_a_row_of_missing_marks_keeps_its_place(read):
+    assert_array_equal(read("a,b\n1,2\nNA,NA\n,\n3,4\n").numbers("a"), [1, np.nan, 3])
+
+
+def test_minus_999_among_its_like_is_a_number(read):
+    assert_array_equal(read("z\n-999\n-998\n-997\n").numbers("z"), [-999, -998, -997])
+
+
+def test_stated_marks_and_lines_are_left_out(read):
+    table = read("t,y\n0,-1.0\n1,bad\nend of file,,,3\n2,5\n", missing=[-1, "bad"], skip=[4])
+    assert_array_equal(table.numbers("y"), [np.nan, np.nan, 5])
+
+
+def test_identifiers_keep_their_zeros(read):
+    assert list(read("gauge,q\n0206,1\n\n0102,2\n").text("gauge")) == ["0206", "0102"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,y\n0,1\n\n1,oops\n2,3\n", "line 4: column 'y' holds 'oops'"),
+        ("t,y\n0,oops\n1,2\n2,3\n", "line 2: column 'y' holds 'oops'"),
+        ("site,y\nA,<LOD\nB,2\nC,3\n", "line 2: column 'y' holds '<LOD'"),
+        ('t,y,note\n0,1,"a\nb"\n1,x,c\n2,3,d\n', "line 4: column 'y'"),
+        ("t,y\n0,1\nt,y\n2,3\n", "line 3"),
+        ("t,y\n0,1\n1,inf\n", "line 3.*not finite"),
+        ("t,y\n0,1\n1,2,5\n2,3\n3,4\n", "line 3 has 3 cells"),
+        ("t,y\n0,1,5\n1,2\n2,3\n3,4\n", "line 2 has 3 cells"),
+        ("t,y\n0,1,5\n1,2,5\n", "has 3 names"),
+        ("t y z\n0 1 2\n1 2\n2 3 4\n3 4 5\n", "line 3 has 2 cells"),
+        ('t,y\n0,1\n1,"2\n2,3\n', "line 3: a quotation mark"),
+        ("t\ty\n0\t1,234\n1\t2,345\n", "line 2.*`decimal`"),
+        ("t;y\n0,5;1.234\n1,5;2.345\n", "line 2.*`decimal`"),
+        ("site,y\nA,1\nB,2\nTotal,3\n", r"line 4.*skip: \[4\]"),
+        ("t,y,y\n0,1,2\n", "columns 2 and 3"),
+        ("t,yy\n0,1\n", "Did you mean 'yy'"),
+        ("t,y\n", "no rows"),
+        ("", "no rows"),
+        ("t,y,°C\n0,1,2\n".encode("cp1252"), "`encoding`"),
+        ("t,y\n0,1\n".encode("utf-16"), "`encoding`"),
+    ],
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text).numbers("y")
+
+
+def test_stated_encoding_and_decimal_mark_are_honoured(read):
+    text = "t\t°C\n0\t1,234\n".encode("utf-16")
+    assert read(text, encoding="utf-16", decimal=",").numbers("°C") == 1.234
+    assert read(text, encoding="utf-16", decimal=".").numbers("°C") == 1234
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d-%b-%Y", '"%B %d, %Y"',
+     "%m/%d/%Y %I:%M %p", "%Y-%m-%dT01:00+01:00"],
+)  # fmt: skip
+def test_date_spellings(read, form):
+    days = [datetime.datetime(1999, 2, day) for day in (1, 12, 13)]
+    table = read("day,y\n" + "".join(f"{day:{form}},1\n" for day in days))
+    assert_array_equal(table.dates("day"), np.array(days, dtype="datetime64[us]"))
+
+
+def test_swappable_dates_need_a_format(read):
+    text = "day,y\n01/01/2020,1\n01/02/2020,2\n"
+    with pytest.raises(InputError, match=r"line 3.*swapped.*date_format"):
+        read(text).dates("day")
+    assert read(text, date_format="%d/%m/%Y").dates("day")[1] == np.datetime64("2020-02-01")
+
+
+@pytest.mark.parametrize("last", ["01/14/2020", "2020-02-30", "soon", "2020"])
+def test_impossible_dates_are_named(read, last):
+    with pytest.raises(InputError, match=r"line 3.*not a date"):
+        read(f"day,y\n13/01/2020,1\n{last},2\n").dates("day")
+
+
+def test_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("Run 2")
+    for row in [[], ["A title"], [], ["t", "y", "day", "z"]]:
+        sheet.append(row)
+    for (t, y), z in zip(CLEAN, [1, "x", 2], strict=True):
+        sheet.append([t, y, datetime.date(2020, 1, t + 1), z])
+    book.save(tmp_path / "data.xlsx")
+    table = read_table(tmp_path / "data.xlsx")
+    assert_array_equal(table.numbers(["t", "y"]), CLEAN)
+    assert table.dates("day")[2] == np.datetime64("2020-01-03")
+    with pytest.raises(InputError, match="sheet 'Run 2', row 6"):
+        table.numbers("z")
+
+
+def test_chunks_keep_rows_and_line_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "CHUNK", 500)
+    rows = [f'{i};{i},5;"a\nb"' for i in range(300)]
+    (tmp_path / "t.csv").write_text("\n".join(["t;y;note", *rows, "x;1;c"]))
+    assert len(list(read_chunks(tmp_path / "t.csv"))) > 5
+    table = read_table(tmp_path / "t.csv")
+    assert_array_equal(table.numbers("y")[:-1], np.arange(300) + 0.5)
+    with pytest.raises(InputError, match="line 602"):
+        table.numbers("t")
+
+
+@given(st.lists(st.tuples(*[st.floats(min_value=-900, allow_infinity=False)] * 2), min_size=1))
+def test_written_numbers_read_back(tmp_path_factory, rows):
+    path, values = tmp_path_factory.mktemp("table") / "t.csv", np.array(rows)
+    write_table(path, {"a": values[:, 0], "b": values[:, 1]})
+    np.testing.assert_allclose(read_table(path).numbers(["a", "b"]), values, rtol=1e-15)
+
+
+@given(st.text(alphabet='01.,;\t "#\n-ay/', max_size=60))
+def test_any_text_is_read_or_refused(tmp_path_factory, text):
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    path.write_text(text)
+    try:
+        table = read_table(path)
+    except InputError as error:
+        assert "t.csv" in str(error)  # noqa: PT017
+    else:
+        assert len(table.describe()) == len(table.columns) + 1
+
+
+def test_written_text_is_never_a_formula(tmp_path):
+    write_table(tmp_path / "t.csv", {"=name": ["=1+1", "@x", "ok"], "y": [-1.0, 2, 3]})
+    assert (tmp_path / "t.csv").read_text() == "'=name,y\n'=1+1,-1.0\n'@x,2.0\nok,3.0\n"
+
+
+def test_public_files_are_read_as_they_are(public_data):
+    folder = public_data / "hydrology"
+    forcing = read_table(folder / "camels_us/02064000_lump_cida_forcing_leap.txt")
+    assert [float(line) for line in forcing.preamble] == [37.24, 226, 427165365]
+    assert forcing.numbers("tmax")[0] == 16.14
+    assert read_table(folder / "camels_us/01022500_streamflow_qc.txt").numbers("5")[0] == 255
+    days = read_table(folder / "rrmpg_gr4j_example_data.csv").dates("date")
+    assert (np.diff(days) == np.timedelta64(1, "D")).all()
+    nomad = read_table(public_data / "ocean/nomad_seabass_v2.a_2008200.txt")
+    assert np.nanmin(nomad.numbers("chl")) > 0

@@ -1,0 +1,1 @@
+"""The best fit of a problem, and how far it can be trusted."""

@@ -1,0 +1,1 @@
+"""Forward models: formulas, Python functions and the built-in ones."""

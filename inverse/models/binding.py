@@ -1,0 +1,47 @@
+"""From whatever a user gives as a model to a function of `theta`."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from numba.extending import is_jitted
+
+from inverse.models.formulas.formula import Formula
+from inverse.models.functions import Call, Interpreted
+from inverse.models.jitted import compiled
+from inverse.models.model import Forward, Model, Setting
+from metaheuristics.support.errors import InputError, unknown
+
+# A built-in is a dataclass of its settings that derives from Model.
+BUILT_IN = {
+    "gr4j": "inverse.models.gr4j:GR4J",
+    "heat": "inverse.models.heat:Heat",
+}
+
+
+def built_in(name: str) -> type[Model]:
+    """The class of the built-in model with this name."""
+    if name.lower() not in BUILT_IN:
+        raise unknown("built-in model", name, BUILT_IN)
+    module, _, attribute = BUILT_IN[name.lower()].partition(":")
+    model: type[Model] = getattr(importlib.import_module(module), attribute)
+    return model
+
+
+def resolve(model: Any) -> Model | Callable[..., Any]:
+    if isinstance(model, str) and model.lower() in BUILT_IN:
+        return built_in(model)()
+    if isinstance(model, str | Sequence | Mapping):
+        return Formula(model)
+    if not isinstance(model, Model) and not callable(model):
+        raise InputError(f"A model is a formula, a built-in's name or a function, not {model!r}.")
+    return model
+
+
+def bind(model: Model | Callable[..., Any], setting: Setting, vectorized: bool = False) -> Forward:
+    if isinstance(model, Model):
+        return model.bind(setting)
+    call = Call.of(getattr(model, "py_func", model), setting)
+    if is_jitted(model) and not vectorized and (forward := compiled(model, call, setting)):
+        return forward
+    return Interpreted(model, call, setting, setting.size, vectorized)

@@ -1,0 +1,1 @@
+"""Arithmetic as text: parsed into a small program, which one cached kernel interprets."""

@@ -1,0 +1,111 @@
+"""A formula as a model: its names are matched to parameters and input columns."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from inverse.models.formulas.machine import Op, Program, execute
+from inverse.models.formulas.parser import Instruction, arity, parse, parse_margins
+from inverse.models.model import Compiled, Model, Setting
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError, unknown
+
+CONSTANTS = {"pi": math.pi}
+
+
+class Formula(Model):
+    """Arithmetic on parameters and inputs: one text, or one per output, in order or by name."""
+
+    def __init__(self, text: str | Sequence[str] | Mapping[str, str]) -> None:
+        self.text = text
+        texts = [text] if isinstance(text, str) else text
+        keyed = texts.items() if isinstance(texts, Mapping) else enumerate(texts)
+        self._parsed: dict[Any, list[Instruction]] = {key: parse(one) for key, one in keyed}
+
+    def __repr__(self) -> str:
+        return f"Formula({self.text!r})"
+
+    def bind(self, setting: Setting) -> Compiled:
+        outputs, width = self._in_order(setting.output_names), math.prod(setting.shape[1:])
+        if len(outputs) != width:
+            raise InputError(f"There are {len(outputs)} formulas for {width} observed columns.")
+        names = _names(outputs)
+        columns = _columns([name for name in names if name not in setting.parameters], setting)
+        for name in setting.parameters:
+            if name not in names and setting.parameters.free[setting.parameters.slices[name]].any():
+                raise InputError(f"Parameter {name!r} does not appear in the formula.")
+            if name in names and name in setting.columns:
+                raise InputError(f"{name!r} is both a parameter and an input. Rename one.")
+        return _assemble(outputs, setting, columns)
+
+    def _in_order(self, names: Sequence[str]) -> list[list[Instruction]]:
+        if not isinstance(self.text, Mapping):
+            return list(self._parsed.values())
+        for name in self.text.keys() - set(names):
+            raise unknown("observed column", name, names)
+        return [self._parsed[name] for name in names if name in self._parsed]
+
+
+def margin(inequality: str, setting: Setting) -> Compiled:
+    """A function of the parameters that is nowhere negative if the inequality holds."""
+    margins = parse_margins(inequality)
+    _columns([name for name in _names(margins) if name not in setting.parameters], setting)
+    return _assemble(margins, setting, {})
+
+
+def _names(outputs: list[list[Instruction]]) -> list[str]:
+    return list(dict.fromkeys(step for code in outputs for step in code if isinstance(step, str)))
+
+
+def _columns(names: list[str], setting: Setting) -> dict[str, Floats]:
+    """The input behind each name that is not a parameter or a constant."""
+    available, rows = dict(setting.columns), setting.shape[0]
+    names = [name for name in names if name in available or name not in CONSTANTS]
+    if not available and setting.inputs is not None and names:
+        if len(names) > 1 or np.size(setting.inputs) != rows:
+            raise InputError(
+                f"The formula has {', '.join(names)} besides its parameters, and {rows} rows. "
+                "Give bounds for each parameter, and the inputs by name: inputs={'t': t}."
+            )
+        available = {names[0]: np.ravel(setting.inputs)}
+    columns = {}
+    for name in names:
+        if name not in available:
+            raise unknown("parameter or input", name, [*setting.parameters, *available])
+        try:
+            columns[name] = np.broadcast_to(np.asarray(available[name], dtype=float), rows)
+        except (TypeError, ValueError):
+            raise InputError(f"Input {name!r} must be {rows} numbers, one per row.") from None
+    return columns
+
+
+def _assemble(
+    outputs: list[list[Instruction]], setting: Setting, columns: dict[str, Floats]
+) -> Compiled:
+    space = setting.parameters
+    code: list[tuple[Op, int]] = []
+    constants: list[float] = []
+    depth = 0
+    for output, instructions in enumerate(outputs):
+        height = 0
+        for step in instructions:
+            if isinstance(step, Op):
+                code.append((step, 0))
+            elif step in space.profiles:
+                raise InputError(f"{step!r} is a profile, which needs a Python model.")
+            elif isinstance(step, str) and step in space:
+                code.append((Op.PARAMETER, space.slices[step].start))
+            elif isinstance(step, str) and step in columns:
+                code.append((Op.COLUMN, list(columns).index(step)))
+            else:
+                code.append((Op.CONSTANT, len(constants)))
+                constants.append(CONSTANTS[step] if isinstance(step, str) else step)
+            height += 1 - (arity(step) if isinstance(step, Op) else 0)
+            depth = max(depth, height)
+        code.append((Op.OUTPUT, output))
+    rows = setting.shape[0]
+    table = np.array(list(columns.values()), dtype=float).reshape(len(columns), rows)
+    program = Program(np.array(code), np.array(constants, dtype=float), table, len(outputs), depth)
+    return Compiled(execute, program, rows * len(outputs))

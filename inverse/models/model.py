@@ -1,0 +1,78 @@
+"""What every kind of model becomes once it is bound to a problem: a function of `theta` alone."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from inverse.problems.parameters import Space, Unknown
+from metaheuristics.compiled.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a model is bound to. The observed values are not part of it."""
+
+    parameters: Space
+    inputs: Any  # as the user gave them
+    columns: Mapping[str, Any]  # the same by name; empty if they have no names
+    shape: tuple[int, ...]  # of the observations
+    output_names: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Forward(ABC):
+    """A bound model. It can be pickled, and its code and data identify its results."""
+
+    size: int
+    vectorized: bool = False  # whether a batch is better run whole than shared out by the point
+    costly: bool = True  # whether its runs are worth a journal
+
+    @abstractmethod
+    def __call__(self, points: Floats) -> Floats:
+        """The flattened outputs (n, size) at points (n, d). A failed run gives NaN."""
+
+    def explain_failure(self, point: Floats) -> None:  # noqa: B027
+        """Raise an error with the cause, if the run at this point fails for one that is known."""
+
+
+@dataclass(frozen=True)
+class Compiled(Forward):
+    """A model that stays in compiled code.
+
+    `simulate(data, points, outputs)` is a kernel that fills `outputs[:, :size]` and only reads
+    `data`. `lanes` is the number of points that it likes to get at once.
+    """
+
+    simulate: Callable[[Any, Floats, Floats], None]
+    data: Any
+    size: int
+    lanes: int = 1
+    costly: bool = False
+    vectorized: bool = True
+
+    def __call__(self, points: Floats) -> Floats:
+        outputs = np.empty((len(points), self.size))
+        self.simulate(self.data, np.array(points, dtype=float, order="C"), outputs)
+        return outputs
+
+
+class Model(ABC):
+    """A model that is more than a plain function: a formula, a built-in, a simulator."""
+
+    warm_up: int = 0  # leading rows that are simulated but not compared
+
+    @property
+    def parameters(self) -> Mapping[str, Unknown]:
+        """Its own parameters with their usual bounds, which a problem may override."""
+        return {}
+
+    @abstractmethod
+    def bind(self, setting: Setting) -> Forward:
+        """Check that the setting suits this model, and fix everything but `theta`."""

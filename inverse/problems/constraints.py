@@ -1,0 +1,45 @@
+"""Conditions that the parameters must meet together."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.models.formulas.formula import margin
+from inverse.models.functions import Call
+from inverse.models.model import Forward, Setting
+from inverse.problems.parameters import Space
+from metaheuristics.compiled.arrays import Flags, Floats
+
+Constraint = str | Callable[..., ArrayLike]
+
+
+class Constraints:
+    """Inequalities as text, and functions (of `theta`, or by name) that must not be negative."""
+
+    def __init__(self, given: Constraint | Sequence[Constraint], space: Space) -> None:
+        listed = [given] if isinstance(given, str) or callable(given) else list(given)
+        setting = Setting(space, None, {}, (1,), ("margin",))
+        self._space = space
+        self._formulas: list[Forward] = [margin(c, setting) for c in listed if isinstance(c, str)]
+        self._functions = [(c, Call.of(c, setting)) for c in listed if not isinstance(c, str)]
+
+    def __bool__(self) -> bool:
+        return bool(self._formulas or self._functions)
+
+    def margins(self, theta: Floats) -> Floats:
+        """By how much one point meets each condition: negative where it does not."""
+        parts: list[ArrayLike] = [formula(theta[None]) for formula in self._formulas]
+        for function, call in self._functions:
+            parts.append(function(**self._space.unpack(theta)) if call.by_name else function(theta))
+        # A function that answers True or False means met or not.
+        return np.concatenate([np.ravel(p) - 0.5 * (np.ravel(p).dtype == bool) for p in parts])
+
+    def met(self, points: Floats) -> Flags:
+        """Which of the points (n, d) meet them all."""
+        if self._functions:
+            return np.array([(self.margins(theta) >= 0).all() for theta in points], dtype=bool)
+        met = np.ones(len(points), dtype=bool)
+        for formula in self._formulas:
+            met &= (formula(points) >= 0).all(axis=1)
+        return met

@@ -1,0 +1,79 @@
+"""The kernel that turns a model's outputs into residuals, for compiled and Python models alike."""
+
+import math
+from typing import NamedTuple
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.kernels import kernel
+
+LOSSES = ("squares", "huber", "soft-l1", "cauchy")
+SQUARES, HUBER, SOFT_L1, CAUCHY = range(len(LOSSES))
+# Where each loss leaves the parabola, in standard deviations: 95% efficient on Gaussian noise.
+HUBER_KNEE = 1.345
+SOFT_L1_KNEE = 1.287
+CAUCHY_KNEE = 2.385
+
+
+class Misfit(NamedTuple):
+    observed: Floats  # (cases, m), rows of outputs laid end to end; NaN where missing
+    weights: Floats  # (cases or 1, m), 1 / σ
+    correlation: Floats  # (outputs,), between one row's error and the next's
+    cholesky: Floats  # (m, m), the lower factor of a full correlation matrix; or empty
+    loss: int
+
+
+@kernel
+def to_residuals(misfit: Misfit, case: int, values: Floats) -> None:
+    """Overwrite outputs (n, m) with independent residuals of unit variance, 0 where missing."""
+    observed, weights = misfit.observed, misfit.weights
+    row = min(case, len(weights) - 1)
+    for point in range(len(values)):
+        for i in range(observed.shape[1]):
+            error = (observed[case, i] - values[point, i]) * weights[row, i]
+            values[point, i] = 0.0 if math.isnan(observed[case, i]) else error
+    for output in range(len(misfit.correlation)):
+        if misfit.correlation[output] != 0.0:
+            _remove_memory(misfit, case, output, values)
+    if len(misfit.cholesky):
+        _solve_lower(misfit.cholesky, values)
+    if misfit.loss != SQUARES:
+        for point in range(len(values)):
+            for i in range(observed.shape[1]):
+                values[point, i] = _softened(values[point, i], misfit.loss)
+
+
+@kernel
+def _remove_memory(misfit: Misfit, case: int, output: int, errors: Floats) -> None:
+    """The innovations of a first-order autoregression, whose memory fades across a gap."""
+    observed, correlation = misfit.observed, misfit.correlation[output]
+    for point in range(len(errors)):
+        previous, memory = 0.0, 0.0
+        for i in range(output, observed.shape[1], len(misfit.correlation)):
+            if not math.isnan(observed[case, i]):
+                error = errors[point, i]
+                errors[point, i] = (error - memory * previous) / math.sqrt(1.0 - memory**2)
+                previous, memory = error, 1.0
+            memory *= correlation
+
+
+@kernel(simd=True)
+def _solve_lower(lower: Floats, errors: Floats) -> None:
+    for point in range(len(errors)):
+        for i in range(len(lower)):
+            explained = 0.0
+            for j in range(i):
+                explained += lower[i, j] * errors[point, j]
+            errors[point, i] = (errors[point, i] - explained) / lower[i, i]
+
+
+@kernel(inline=True)
+def _softened(residual: float, loss: int) -> float:
+    """The number whose square is the robust loss, so that least squares minimises that loss."""
+    size = abs(residual)
+    if loss == HUBER:
+        cost = size**2 if size <= HUBER_KNEE else HUBER_KNEE * (2.0 * size - HUBER_KNEE)
+    elif loss == SOFT_L1:
+        cost = 2.0 * size**2 / (math.sqrt(1.0 + (size / SOFT_L1_KNEE) ** 2) + 1.0)
+    else:
+        cost = CAUCHY_KNEE**2 * math.log1p((size / CAUCHY_KNEE) ** 2)
+    return math.copysign(math.sqrt(cost), residual)

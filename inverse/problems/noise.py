@@ -1,0 +1,207 @@
+"""The errors of the measurements: what the user states, and the likelihood that follows."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.problems.misfit import LOSSES, SQUARES, Misfit, to_residuals
+from metaheuristics.compiled.arrays import Flags, Floats, Seed
+from metaheuristics.support.errors import InputError, unknown
+
+Sigma = ArrayLike | Mapping[str, ArrayLike | None] | None
+MAD_TO_SIGMA = 1.4826
+MAX_CORRELATION = 0.999
+NOISE_FLOOR = 1e-12  # of the largest observation: below it, residuals are rounding
+
+
+@dataclass(frozen=True)
+class Noise:
+    """How the observations stray from a perfect model.
+
+    sigma: standard deviation: one number, one per output (also by name), or one per observation.
+        Where it is None, it is estimated from the residuals, for each output apart.
+    relative: a further error, as a fraction of each observed value.
+    correlation: between the errors of successive rows, or "fit" to estimate it.
+    covariance: the whole matrix over the flattened observations, in place of the three above.
+    loss: "squares", or against outliers "huber", "soft-l1" or, most strongly, "cauchy".
+    """
+
+    sigma: Sigma = None
+    _: KW_ONLY
+    relative: float = 0.0
+    correlation: float | Literal["fit"] = 0.0
+    covariance: ArrayLike | None = None
+    loss: str = "squares"
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The noise of one set of observations, in numbers. `simulated` is always flat: (n, m)."""
+
+    observed: Floats  # (rows, outputs), NaN where missing
+    sigma: Floats  # (rows, outputs); a stand-in for the outputs that are `unknown`
+    unknown: Flags  # (outputs,)
+    correlation: Floats  # (outputs,)
+    fits_correlation: bool
+    cholesky: Floats
+    loss: int
+
+    @classmethod
+    def of(cls, noise: Noise, observed: Floats, names: Sequence[str]) -> "Likelihood":
+        """For observations in any shape whose last axis, if there are several `names`, is those."""
+        if noise.loss not in LOSSES:
+            raise unknown("loss", noise.loss, LOSSES)
+        fitted = noise.correlation == "fit"
+        correlation = 0.0 if fitted else noise.correlation
+        if isinstance(correlation, str) or not abs(correlation) < 1:
+            raise InputError(f"correlation must lie within (-1, 1) or be 'fit': {correlation!r}.")
+        table = observed.reshape(-1, len(names))
+        if noise.covariance is None:
+            sigma, cholesky = _sigma(noise, observed, names), np.empty((0, 0))
+        else:
+            sigma, cholesky = _factor(noise, observed.ravel())
+        sigma, present = sigma.reshape(table.shape), ~np.isnan(table)
+        is_unknown = (np.isnan(sigma) | ~present).all(axis=0)
+        sigma = np.where(is_unknown, _spread(table), sigma)
+        bad = present & ~((sigma > 0) & (sigma < np.inf))
+        if bad.any():
+            row, output = np.argwhere(bad)[0]
+            raise InputError(
+                f"sigma must be positive for every observation, but is {sigma[row, output]:g} in "
+                f"row {row + 1} of {names[output]!r}. With relative noise, give a sigma as well."
+            )
+        correlations = np.full(len(names), float(correlation))
+        loss = LOSSES.index(noise.loss)
+        return cls(table, sigma, is_unknown, correlations, fitted, cholesky, loss)
+
+    @cached_property
+    def present(self) -> Flags:
+        return ~np.isnan(self.observed)
+
+    @property
+    def count(self) -> int:
+        """The number of observations that are not missing."""
+        return int(self.present.sum())
+
+    @cached_property
+    def misfit(self) -> Misfit:
+        """The same, as kernels take it."""
+        weights = np.divide(1, self.sigma, out=np.zeros(self.sigma.shape), where=self.present)
+        observed = self.observed.reshape(1, -1).copy()
+        return Misfit(observed, weights.reshape(1, -1), self.correlation, self.cholesky, self.loss)
+
+    def residuals(self, simulated: Floats) -> Floats:
+        """What least squares minimises: `whiten`, with outliers softened by the loss."""
+        values = np.array(simulated, dtype=float, order="C", ndmin=2)
+        to_residuals(self.misfit, 0, values)
+        return values
+
+    def whiten(self, simulated: Floats) -> Floats:
+        """Observed minus simulated, made independent and of unit variance; 0 where missing."""
+        values = np.array(simulated, dtype=float, order="C", ndmin=2)
+        to_residuals(self.misfit._replace(loss=SQUARES), 0, values)
+        return values
+
+    def log_density(self, simulated: Floats) -> Floats:
+        """The log-likelihood (n,), NaN for a failed run. With a robust loss, up to a constant."""
+        determinant = (
+            np.log(self.sigma[self.present]).sum() + np.log(self.cholesky.diagonal()).sum()
+        )
+        for correlation, present in zip(self.correlation, self.present.T, strict=True):
+            determinant += (
+                np.log1p(-(correlation ** (2 * np.diff(np.flatnonzero(present))))).sum() / 2
+            )
+        squares = (self.residuals(simulated) ** 2).sum(axis=1)
+        return np.asarray(-(squares + self.count * math.log(2 * math.pi)) / 2 - determinant)
+
+    def sample(self, count: int, rng: Seed = None) -> Floats:
+        """Gaussian errors (count, m) to add to simulated outputs."""
+        errors = np.random.default_rng(rng).standard_normal((count, *self.observed.shape))
+        if self.correlation.any():
+            fresh = np.sqrt(1 - self.correlation**2)
+            for row in range(1, len(self.observed)):
+                errors[:, row] = self.correlation * errors[:, row - 1] + fresh * errors[:, row]
+        flat = errors.reshape(count, -1)
+        return (flat @ self.cholesky.T if len(self.cholesky) else flat) * self.sigma.ravel()
+
+    def estimated(self, simulated: Floats, fitted: float) -> "Likelihood":
+        """With what was unknown taken from the residuals of one run (m,) of `fitted` parameters."""
+        current = self._with_correlation(simulated) if self.fits_correlation else self
+        if not self.unknown.any() or self.count <= fitted:
+            return current
+        white = current.whiten(simulated).reshape(self.observed.shape)
+        factors = np.ones(len(self.unknown))
+        for output in np.flatnonzero(self.unknown & self.present.any(axis=0)):
+            errors = white[self.present[:, output], output]
+            robust = MAD_TO_SIGMA * np.median(np.abs(errors)) if self.loss != SQUARES else 0
+            factors[output] = robust or np.sqrt(np.mean(errors**2))
+        factors *= math.sqrt(self.count / (self.count - fitted))
+        largest = np.abs(np.nan_to_num(self.observed)).max(axis=0)
+        sigma = np.maximum(self.sigma * factors, NOISE_FLOOR * np.where(largest > 0, largest, 1))
+        return replace(current, sigma=np.where(self.unknown, sigma, self.sigma))
+
+    def _with_correlation(self, simulated: Floats) -> "Likelihood":
+        errors = (self.observed - simulated.reshape(self.observed.shape)) / self.sigma
+        products = errors[1:] * errors[:-1]
+        squares = np.where(np.isnan(products), 0, errors[1:] ** 2 + errors[:-1] ** 2).sum(axis=0)
+        correlation = 2 * np.nansum(products, axis=0) / np.where(squares > 0, squares, 1)
+        return replace(self, correlation=np.clip(correlation, -MAX_CORRELATION, MAX_CORRELATION))
+
+
+def _sigma(noise: Noise, observed: Floats, names: Sequence[str]) -> Floats:
+    """The standard deviation of each observation, NaN where it is unknown."""
+    stated = noise.sigma
+    try:
+        if isinstance(stated, Mapping):
+            for name in stated.keys() - set(names):
+                raise unknown("output in sigma", name, names)
+            rows = observed.size // len(names)
+            columns = [np.broadcast_to(np.array(stated.get(n), dtype=float), rows) for n in names]
+            sigma = np.column_stack(columns).reshape(observed.shape)
+        else:
+            sigma = np.broadcast_to(np.array(stated, dtype=float), observed.shape)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(
+            "sigma must be one number, one per output, or one per observation, in the shape "
+            f"{observed.shape}."
+        ) from None
+    if not noise.relative >= 0:
+        raise InputError(f"relative noise must be a fraction from 0 up, not {noise.relative!r}.")
+    if noise.relative:
+        return np.asarray(np.hypot(np.nan_to_num(sigma), noise.relative * np.nan_to_num(observed)))
+    return sigma
+
+
+def _factor(noise: Noise, observed: Floats) -> tuple[Floats, Floats]:
+    """Standard deviations, and the Cholesky factor of the correlations of those present."""
+    if noise.sigma is not None or noise.relative or noise.correlation:
+        raise InputError("A covariance says it all: leave out sigma, relative and correlation.")
+    covariance, size = np.array(noise.covariance, dtype=float), len(observed)
+    if covariance.shape != (size, size):
+        raise InputError(f"covariance must have the shape {(size, size)}, not {covariance.shape}.")
+    present = ~np.isnan(observed)
+    with np.errstate(all="ignore"):
+        sigma = np.sqrt(covariance.diagonal())
+        scaled = covariance / np.outer(sigma, sigma)
+    correlations = np.where(np.outer(present, present), scaled, np.eye(size))
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if np.allclose(correlations, correlations.T):
+            return sigma, np.linalg.cholesky(correlations).astype(float, order="C")
+    raise InputError("covariance must be symmetric and positive definite.")
+
+
+def _spread(table: Floats) -> Floats:
+    """A stand-in for unknown noise that puts outputs of different sizes on an equal footing."""
+    spreads = []
+    for column in table.T:
+        values = column[~np.isnan(column)]
+        spreads.append((values.std() or np.abs(values).max() or 1.0) if len(values) else 1.0)
+    return np.array(spreads)

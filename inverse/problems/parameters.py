@@ -1,0 +1,233 @@
+"""The unknowns of a problem, and the flat vector `theta` that holds their values."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.problems.regularisers import Regulariser, Tikhonov
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+from metaheuristics.support.errors import unknown as unknown_name
+
+MAX_UNKNOWNS = 5_000  # normal matrices are dense
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One unknown number between `bounds`. Equal bounds fix it.
+
+    log: search on a logarithmic scale. None decides from the bounds.
+    prior: a frozen `scipy.stats` distribution, cut off at the bounds. Without one, the prior is
+        log-uniform if `log` is True and uniform otherwise. It is what gets sampled; a best fit
+        does not use it.
+    start: a first guess. The search still covers the whole range.
+    """
+
+    bounds: tuple[float, float]
+    _: KW_ONLY
+    log: bool | None = None
+    prior: Any = None
+    integer: bool = False
+    start: float | None = None
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """An unknown function, as its values on an even grid of `size` points, or (rows, columns).
+
+    regulariser: what makes one profile likelier than another that fits as well. None for nothing.
+    start: a first guess, as one number or the whole profile.
+    extent: the positions of the first and last point of a 1-D grid, for plots and tables.
+    """
+
+    size: int | tuple[int, int]
+    bounds: tuple[float, float]
+    regulariser: Regulariser | None = field(default_factory=Tikhonov)
+    _: KW_ONLY
+    start: ArrayLike | None = None
+    extent: tuple[float, float] | None = None
+    unit: str = ""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(np.atleast_1d(self.size).tolist())
+
+    @property
+    def grid(self) -> Floats:
+        """The positions along the first axis."""
+        return np.linspace(*(self.extent or (0, self.shape[0] - 1)), self.shape[0])
+
+
+Unknown = Parameter | Profile | Sequence[float] | float
+"""A pair stands for a Parameter's bounds, and a number for a fixed value."""
+
+
+class Space(Mapping[str, Parameter | Profile]):
+    """The unknowns by name, laid end to end. Each array attribute has an entry per number."""
+
+    def __init__(self, unknowns: Mapping[str, Unknown]) -> None:
+        if not isinstance(unknowns, Mapping) or not unknowns:
+            raise InputError("Give the parameters by name, with bounds: {'k': (0.001, 10)}.")
+        self._unknowns = {name: _checked(name, given) for name, given in unknowns.items()}
+        sizes = [math.prod(u.shape) if isinstance(u, Profile) else 1 for u in self.values()]
+        self.size = sum(sizes)
+        if self.size > MAX_UNKNOWNS:
+            raise InputError(f"There are {self.size:,} unknowns; the limit is {MAX_UNKNOWNS:,}.")
+        ends = np.cumsum(sizes).tolist()
+        self.slices = {n: slice(e - s, e) for n, s, e in zip(self, sizes, ends, strict=True)}
+        self.profiles = {name: u for name, u in self.items() if isinstance(u, Profile)}
+        self.scalars = {name: u for name, u in self.items() if isinstance(u, Parameter)}
+        bounds = np.array([u.bounds for u in self.values()], dtype=float)
+        self.lower: Floats = np.repeat(bounds[:, 0], sizes)
+        self.upper: Floats = np.repeat(bounds[:, 1], sizes)
+        self.free = self.lower < self.upper
+        self.integer = np.repeat([getattr(u, "integer", False) for u in self.values()], sizes)
+
+    def __getitem__(self, name: str) -> Parameter | Profile:
+        return self._unknowns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._unknowns)
+
+    def __len__(self) -> int:
+        return len(self._unknowns)
+
+    @property
+    def labels(self) -> list[str]:
+        """A name for each number: `k`, or `depth[3]` within a profile."""
+        return [
+            name + (str(list(index)) if index else "")
+            for name, unknown in self.items()
+            for index in np.ndindex(getattr(unknown, "shape", ()))
+        ]
+
+    @property
+    def has_start(self) -> bool:
+        return any(unknown.start is not None for unknown in self.values())
+
+    @property
+    def start(self) -> Floats:
+        """The first guesses, and the middle of its prior range for an unknown that has none."""
+        theta = self.from_unit(np.full((1, self.size), 0.5))[0]
+        for name, unknown in self.items():
+            if unknown.start is not None:
+                theta[self.slices[name]] = np.ravel(unknown.start)
+        return theta
+
+    def unpack(self, theta: Floats) -> dict[str, Any]:
+        """Values by name. Further axes of `theta`, such as candidates, stay last."""
+        values: dict[str, Any] = {}
+        for name, unknown in self.items():
+            part = theta[self.slices[name]]
+            if isinstance(unknown, Profile):
+                values[name] = part.reshape(unknown.shape + theta.shape[1:])
+            elif theta.ndim > 1:
+                values[name] = part[0]
+            else:
+                values[name] = round(part[0]) if unknown.integer else part[0]
+        return values
+
+    def pack(self, values: Mapping[str, ArrayLike] | ArrayLike) -> Floats:
+        """`theta` from values by name, or from a flat array. Names left out take their start."""
+        if not isinstance(values, Mapping):
+            theta = np.array(values, dtype=float, ndmin=1)
+            if theta.shape != (self.size,):
+                raise InputError(f"Expected {self.size} parameter values, got shape {theta.shape}.")
+            return theta
+        theta = self.start
+        for name, value in values.items():
+            if name not in self:
+                raise unknown_name("parameter", name, self)
+            theta[self.slices[name]] = np.ravel(value)
+        return theta
+
+    def from_unit(self, quantiles: Floats) -> Floats:
+        """Points (n, size) at the given quantiles of the priors, so uniform in gives prior out."""
+        points: Floats = self.lower + quantiles * (self.upper - self.lower + self.integer)
+        for name, parameter in self.scalars.items():
+            column, (low, high) = self.slices[name].start, parameter.bounds
+            top = high + parameter.integer
+            if parameter.prior is not None:
+                below, within = _prior_mass(parameter)
+                points[:, column] = parameter.prior.ppf(below + quantiles[:, column] * within)
+            elif parameter.log:
+                points[:, column] = low * (top / low) ** quantiles[:, column]
+        return np.clip(np.where(self.integer, np.floor(points), points), self.lower, self.upper)
+
+    def log_prior(self, points: Floats) -> Floats:
+        """The normalised log density of points (n, size), which is -inf outside the bounds."""
+        inside = np.clip(points, self.lower, self.upper)
+        widths = np.where(self.free, self.upper - self.lower + self.integer, 1.0)
+        terms = np.tile(-np.log(widths), (len(points), 1))
+        for name, parameter in self.scalars.items():
+            column, (low, high) = self.slices[name].start, parameter.bounds
+            values = inside[:, column]
+            if low < high and parameter.prior is not None:
+                prior = parameter.prior
+                density = prior.logpmf if parameter.integer else prior.logpdf
+                terms[:, column] = density(values) - np.log(_prior_mass(parameter)[1])
+            elif low < high and parameter.log:
+                weight = np.log1p(1 / values) if parameter.integer else 1 / values
+                terms[:, column] = np.log(weight / np.log((high + parameter.integer) / low))
+        return np.where((inside == points).all(axis=1), terms.sum(axis=1), -np.inf)
+
+
+def _prior_mass(parameter: Parameter) -> tuple[float, float]:
+    """The probability that the stated prior puts below the bounds, and between them."""
+    low, high = parameter.bounds
+    below, up_to = parameter.prior.cdf([low - parameter.integer, high])
+    return below, up_to - below
+
+
+def _checked(name: str, given: Unknown) -> Parameter | Profile:
+    stated = given.bounds if isinstance(given, Parameter | Profile) else given
+    try:
+        low, high = np.broadcast_to(np.array(stated, dtype=float), 2).tolist()
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Parameter {name!r} needs bounds (low, high) or one fixed number, not {stated!r}."
+        ) from None
+    if not math.isfinite(high - low):
+        raise InputError(f"Parameter {name!r} needs finite bounds, not {stated!r}. Wide is fine.")
+    if low > high:
+        raise InputError(f"Parameter {name!r} has reversed bounds: write ({high:g}, {low:g}).")
+    if not isinstance(given, Parameter | Profile):
+        return Parameter((low, high))
+    unknown = replace(given, bounds=(low, high))
+    fault = _profile_fault(unknown) if isinstance(unknown, Profile) else _scalar_fault(unknown)
+    start = np.asarray(low if unknown.start is None else unknown.start, dtype=float)
+    if not fault and not ((low <= start) & (start <= high)).all():
+        fault = f"its start lies outside its bounds ({low:g}, {high:g})"
+    if fault:
+        raise InputError(f"Parameter {name!r}: {fault}.")
+    return unknown
+
+
+def _scalar_fault(parameter: Parameter) -> str:
+    low, high = parameter.bounds
+    if parameter.log and low <= 0:
+        return f"a log scale needs positive bounds, not ({low:g}, {high:g})"
+    if parameter.integer and (low % 1 or high % 1):
+        return f"an integer needs whole bounds, not ({low:g}, {high:g})"
+    if parameter.prior is None:
+        return ""
+    if not hasattr(parameter.prior, "logpmf" if parameter.integer else "logpdf"):
+        example = "poisson(3)" if parameter.integer else "norm(1, 0.2)"
+        return f"its prior must be a distribution such as scipy.stats.{example}"
+    if low < high and not _prior_mass(parameter)[1] > 0:
+        return "its prior has no weight between its bounds"
+    return ""
+
+
+def _profile_fault(profile: Profile) -> str:
+    shape = profile.shape
+    if len(shape) > 2 or not all(isinstance(length, int) and length > 1 for length in shape):
+        return f"size must be a whole number above 1, or a pair of them, not {profile.size!r}"
+    if np.shape(profile.start) not in ((), shape):  # type: ignore[arg-type]
+        return f"its start must be one number or have the shape {shape}"
+    return profile.regulariser.fault(shape, profile.bounds) if profile.regulariser else ""

@@ -87,7 +87,8 @@ class _Sample:
         later = later[: len(later) // 2 + 1][:40]
         self.width = Counter(map(len, later)).most_common(1)[0][0] if later else 0
         self.typical = [cells for cells in later if len(cells) == self.width]
-        self.numeric, self.wordy = [], []
+        self.numeric: list[int] = []
+        self.wordy: list[int] = []
         for index, column in enumerate(zip(*self.typical, strict=True)):
             values = sum(map(is_value, column))
             words = sum(cell not in self.missing for cell in column) - values

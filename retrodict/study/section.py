@@ -28,6 +28,14 @@ DIGESTS = {"digests": True}
 """Dump a section in this context to get the digests of its files in place of their paths."""
 
 
+class KeyFault(InputError):
+    """Raised by a section's validator to blame one of its keys."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class Section(BaseModel):
     """A group of keys. The docstring under a field describes it in the reference and the schema."""
 
@@ -41,7 +49,12 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _empty_means_defaults(cls, given: Any) -> Any:
+    def _known_keys_only(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        if isinstance(given, dict) and cls.model_config.get("extra") == "forbid":
+            for key in given:
+                if key not in known:
+                    raise KeyFault(key, str(unknown("key", key, known)))
         return {} if given is None else given
 
 

@@ -1,5 +1,7 @@
 """A whole study: the keys that its tasks share, and the objects built from them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import TYPE_CHECKING
 from pydantic import NonNegativeInt
 
 from metaheuristics.support.errors import InputError
+from retrodict.study.document import Document
 from retrodict.study.section import Names, Section, TableFile
 from retrodict.study.task import Task
 
@@ -41,9 +44,17 @@ class Shared(Section):
 class Study:
     """A checked study file. Its table and problem are built when first asked for."""
 
-    path: Path
+    document: Document
     shared: Shared
     tasks: dict[str, Task]
+
+    @property
+    def path(self) -> Path:
+        return self.document.path
+
+    @property
+    def title(self) -> str:
+        return self.shared.title or self.path.resolve().parent.name
 
     @property
     def seed(self) -> int:
@@ -57,4 +68,23 @@ class Study:
 
     @cached_property
     def table(self) -> "Table":
-        return self.data.read()
+        with self.blaming("data"):
+            return self.data.read()
+
+    def check(self) -> dict[str, list[str]]:
+        """Check every task, and return what each of them understood."""
+        understood = {}
+        for name, task in self.tasks.items():
+            with self.blaming(name):
+                understood[name] = task.check(self)
+        return understood
+
+    @contextmanager
+    def blaming(self, *key: str) -> Iterator[None]:
+        """Put the file and line of a key before any InputError that does not have them yet."""
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith((str(self.path), "--set")):
+                raise
+            raise InputError(f"{self.document.where(key)}: {error}") from error

@@ -142,8 +142,8 @@ def test_stated_encoding_and_decimal_mark_are_honoured(read):
 
 @pytest.mark.parametrize(
     "form",
-    ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d-%b-%Y", '"%B %d, %Y"',
-     "%m/%d/%Y %I:%M %p", "%Y-%m-%dT01:00+01:00"],
+    ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%d-%b-%Y",
+     '"%B %d, %Y"', "%m/%d/%Y %I:%M %p", "%Y-%m-%dT01:00+01:00"],
 )  # fmt: skip
 def test_date_spellings(read, form):
     days = [datetime.datetime(1999, 2, day) for day in (1, 12, 13)]

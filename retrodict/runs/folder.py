@@ -1,0 +1,112 @@
+"""Which folder a study runs in, and what lies where in it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from metaheuristics.support.errors import InputError, RunError
+from retrodict.runs.identity import Settings, changes, digest, settings_of
+from retrodict.runs.storage import read_json, write_json
+from retrodict.study.study import Study
+from retrodict.terminal import say
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Results at the top, a folder of files for each task, and in state/ what resuming needs."""
+
+    path: Path
+
+    @property
+    def state(self) -> Path:
+        return self.path / "state"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.state / "progress.json"
+
+    def record_file(self, task: str) -> Path:
+        return self.state / f"{task}.json"
+
+    def checkpoint(self, task: str, stamp: str) -> Path:
+        return self.state / f"{task}-{stamp}.journal"
+
+    def settings(self) -> Settings | None:
+        """Those of the study that the folder holds, if it holds one."""
+        stored = read_json(self.state / "study.json")
+        return None if stored is None else stored["settings"]
+
+    def holds_work(self) -> bool:
+        """Whether anything was computed here. A run that failed at once leaves its folder free."""
+        bookkeeping = ("study.json", "progress.json", "lock")
+        return any(file.name not in bookkeeping for file in self.state.glob("[!.]*"))
+
+    def is_running(self) -> bool:
+        try:
+            with FileLock(self.state / "lock", timeout=0):
+                return False
+        except Timeout:
+            return True
+
+
+def numbered_folders(study_file: Path) -> dict[int, RunFolder]:
+    """The run folders beside a study, latest first."""
+    pattern = re.compile(rf"{re.escape(study_file.stem)}-(\d+)")
+    paths = (study_file.parent / "runs").glob("*")
+    found = {int(m[1]): RunFolder(path) for path in paths if (m := pattern.fullmatch(path.name))}
+    return dict(sorted(found.items(), reverse=True))
+
+
+@contextmanager
+def claim(study: Study, out: str | None) -> Iterator[RunFolder]:
+    """Lock the folder that this study resumes in, or start one."""
+    settings, _ = settings_of(study)
+    folder = RunFolder(Path(out)) if out else _numbered(study, settings)
+    _refuse_strangers(folder, study)
+    folder.state.mkdir(parents=True, exist_ok=True)
+    try:
+        # The system holds the lock for the process, so that it ends even with `kill -9`.
+        lock = FileLock(folder.state / "lock").acquire(timeout=0.5)
+    except Timeout:
+        raise RunError(
+            f"Another process is running in {folder.path}. See `retrodict status {folder.path}`."
+        ) from None
+    with lock:
+        held = folder.settings()
+        if held is not None and digest(held) != digest(settings) and folder.holds_work():
+            raise InputError(
+                f"{folder.path} holds a different study: {'; '.join(changes(held, settings))}. "
+                "Name another --out, or none to get numbered folders."
+            )
+        write_json(folder.state / "study.json", {"settings": settings})
+        yield folder
+
+
+def _numbered(study: Study, settings: Settings) -> RunFolder:
+    folders = numbered_folders(study.path)
+    for folder in folders.values():
+        if digest(folder.settings()) == digest(settings):
+            return folder
+    number = max(folders, default=0)
+    if number and (held := folders[number].settings()):
+        if not folders[number].holds_work() and not folders[number].is_running():
+            return folders[number]
+        say(f"Since {folders[number].path.name}, {'; '.join(changes(held, settings))}.")
+    return RunFolder(study.path.parent / "runs" / f"{study.path.stem}-{number + 1:03}")
+
+
+def _refuse_strangers(folder: RunFolder, study: Study) -> None:
+    """Never write over files that no run wrote."""
+    if folder.path.is_file():
+        raise InputError(f"{folder.path} is a file. Name a folder for --out.")
+    if folder.settings() is None:
+        for name in ("study.yaml", "result.json", "report.html", "asked", *study.tasks):
+            if (folder.path / name).exists():
+                raise InputError(
+                    f"{folder.path} is not a run folder, and its {name} would be overwritten. "
+                    "Name a new folder for --out."
+                )

@@ -1,0 +1,154 @@
+"""Everything that reaches the terminal: messages, and the progress of running jobs."""
+
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from metaheuristics.support.progress import Update, showing
+
+SHOWN_AFTER = 0.3  # seconds; quicker jobs would only flicker
+LOG_INTERVAL = 30.0  # seconds between lines of progress in a log file
+
+
+def say(text: str = "") -> None:
+    """Print a result."""
+    print(_printable(text, sys.stdout.encoding), flush=True)
+
+
+def complain(text: str) -> None:
+    """Print what went wrong."""
+    print(_printable(text, sys.stderr.encoding), file=sys.stderr, flush=True)
+
+
+def _printable(text: str, encoding: str) -> str:
+    # Text from files must not steer the terminal.
+    plain = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+    return plain.encode(encoding or "utf-8", "replace").decode(encoding or "utf-8")
+
+
+@dataclass(eq=False)
+class Job:
+    """A job in progress. Updating one only stores numbers, so a tight loop may do it."""
+
+    label: str
+    total: int | None
+    done: int = 0
+    best: float | None = None
+    started: float = field(default_factory=time.monotonic)
+
+    def update(self, done: int, best: float | None = None) -> None:
+        self.done = done
+        self.best = self.best if best is None else best
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def state(self) -> str:
+        count = f"{self.done:,}" + (f" of {self.total:,}" if self.total else "")
+        parts = [count] if self.done or self.total else []
+        parts += [] if self.best is None else [f"best {self.best:.6g}"]
+        return ", ".join([*parts, str(timedelta(seconds=round(self.seconds)))])
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.state}"
+
+
+_jobs: list[Job] = []
+
+
+def running_jobs() -> list[Job]:
+    """The jobs in progress, outermost first."""
+    return [job for job in _jobs.copy() if job.seconds > SHOWN_AFTER]
+
+
+@contextmanager
+def _display(label: str, total: int | None) -> Iterator[Update]:
+    _jobs.append(job := Job(label, total))
+    try:
+        yield job.update
+    finally:
+        _jobs.remove(job)
+
+
+@contextmanager
+def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    """Repeat an action in the background while the block runs."""
+
+    def repeat() -> None:
+        while not finished.wait(seconds):
+            action()
+
+    finished = threading.Event()
+    (thread := threading.Thread(target=repeat, daemon=True)).start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Show tracked jobs as bars on a terminal, and as an occasional line in a log."""
+    with showing(_display), _live_bars() if sys.stderr.isatty() else every(LOG_INTERVAL, _log):
+        yield
+
+
+def _log() -> None:
+    for job in running_jobs():
+        complain(f"... {job}")
+
+
+def _live_bars() -> AbstractContextManager[Any]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    def bars() -> Table:
+        grid = Table.grid(padding=(0, 2))
+        for job in running_jobs():
+            bar = ProgressBar(job.total, job.done, width=24)
+            grid.add_row(Text(_printable(job.label, "utf-8")), bar, Text(job.state, style="dim"))
+        return grid
+
+    return Live(
+        console=Console(stderr=True, soft_wrap=True),
+        get_renderable=bars,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+
+
+def showing_compilation() -> AbstractContextManager[Any]:
+    """Show a job while Numba compiles, which it does once for each kernel that a run uses."""
+    from numba.core import event
+
+    class Listener(event.Listener):
+        def __init__(self) -> None:
+            self.depth = 0
+            self.job = Job("Compiling for this machine, on first use", None)
+
+        def on_start(self, _: object) -> None:
+            if self.depth == 0:
+                self.job.started = time.monotonic()
+                _jobs.append(self.job)
+            self.depth += 1
+
+        def on_end(self, _: object) -> None:
+            self.depth -= 1
+            self.job.done += 1
+            if self.depth == 0:
+                _jobs.remove(self.job)
+
+    listening: AbstractContextManager[Any] = event.install_listener("numba:compile", Listener())
+    return listening

@@ -6,3 +6,4 @@ from .assimilation import System as System
 from .assimilation import assimilate as assimilate
 from .assimilation import learn as learn
 from .networks.network import Network as Network
+from .networks.training.fitting import train as train

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,8 +60,8 @@ class Network:
         self.output_scale = _per_column(output_scale, outputs, "output_scale")
         if not self.input_scale.all():
             raise InputError("input_scale must not hold a zero: the inputs are divided by it.")
-        self.input_names = _names(input_names, inputs, "x")
-        self.output_names = _names(output_names, outputs, "y")
+        self.input_names = column_names(input_names, inputs, "x")
+        self.output_names = column_names(output_names, outputs, "y")
         self.input_ranges = None if input_ranges is None else _ranges(input_ranges, inputs)
         self.metadata = dict(metadata or {})
         self._layers = describe(self.sizes, self.activations)
@@ -145,17 +146,52 @@ class Network:
         return self.replace(weights=weights, biases=biases, activations=activations, **scaling)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the network as a versioned JSON file, which keeps every bit of it."""
-        storage.write(path, self._arguments())
+        """Write the network as a versioned JSON file, which keeps every bit of it.
+
+        A path that ends in `.keras` gets a Keras model instead, without names, ranges or metadata.
+        """
+        if Path(path).suffix == ".keras":
+            from nn_da.networks.exchange import keras_models
+
+            keras_models.write(self, path)
+        else:
+            storage.write(path, self._arguments())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Network":
-        """Read a file that `save` wrote. Reading runs no code."""
+        """Read a file that `save` wrote, or any `.keras` file that `from_keras` accepts."""
+        if Path(path).suffix == ".keras":
+            from nn_da.networks.exchange import keras_models
+
+            return keras_models.read(path)
         arguments = storage.read(path)
         try:
             return cls(**arguments)
         except (TypeError, InputError) as error:
             raise InputError(f"{path} is not a whole network file: {error}") from None
+
+    def save_moose(self, path: str | os.PathLike[str]) -> str:
+        """Write MOOSE's MAGPIE weights file, and return the activation to name in MOOSE's input."""
+        from nn_da.networks.exchange import moose
+
+        return moose.write(self, path)
+
+    def to_keras(self) -> Any:
+        """The same function as a `keras.Sequential` model, scaling included."""
+        from nn_da.networks.exchange import keras_models
+
+        return keras_models.to_keras(self)
+
+    @staticmethod
+    def from_keras(model: Any) -> "Network":
+        """The same function as a Keras model that is a chain of dense layers.
+
+        Normalisation and rescaling layers are folded in, dropout is skipped, and any other layer
+        is refused by name.
+        """
+        from nn_da.networks.exchange import keras_models
+
+        return keras_models.from_keras(model)
 
     def __repr__(self) -> str:
         shape = "-".join(map(str, self.sizes))
@@ -163,8 +199,8 @@ class Network:
         return f"Network({shape}, {kinds}, {self.size:,} weights)"
 
     def _rows(self, x: Any) -> Floats:
-        if hasattr(x, "columns"):
-            x = self._own_columns(x)
+        if type(x) is not np.ndarray:
+            x = np.ma.filled(np.asanyarray(named_columns(x, self.input_names, "x"), float), np.nan)
         rows = np.ascontiguousarray(x, dtype=np.float64)
         inputs = len(self.input_names)
         if rows.ndim == 1 and inputs in (1, len(rows)):
@@ -175,16 +211,6 @@ class Network:
                 f"but x has shape {rows.shape}."
             )
         return rows
-
-    def _own_columns(self, frame: Any) -> Any:
-        """A data frame's columns are taken by name, unless the inputs were never named."""
-        columns = {str(column): column for column in frame.columns}
-        missing = [name for name in self.input_names if name not in columns]
-        if not missing:
-            return frame[[columns[name] for name in self.input_names]]
-        if self.input_names == _names(None, len(self.input_names), "x"):
-            return frame
-        raise unknown("column", missing[0], columns)
 
     def _arguments(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -229,13 +255,26 @@ def _per_column(values: ArrayLike, count: int, name: str) -> Floats:
     return _frozen(np.broadcast_to(array, count), name)
 
 
-def _names(names: Sequence[str] | None, count: int, letter: str) -> tuple[str, ...]:
+def column_names(names: Sequence[str] | None, count: int, letter: str) -> tuple[str, ...]:
     if names is None:
         return tuple(f"{letter}{index}" for index in range(count))
     texts = tuple(map(str, names))
     if len(texts) != count or len(set(texts)) != count:
         raise InputError(f"Expected {count} different names, but got {list(texts)}.")
     return texts
+
+
+def named_columns(table: Any, names: tuple[str, ...], letter: str) -> Any:
+    """A data frame's columns of those names. If they are the default names, all its columns."""
+    if not hasattr(table, "columns"):
+        return table
+    columns = {str(column): column for column in table.columns}
+    missing = [name for name in names if name not in columns]
+    if not missing:
+        return table[[columns[name] for name in names]]
+    if names == column_names(None, len(names), letter):
+        return table
+    raise unknown("column", missing[0], columns)
 
 
 def _ranges(values: ArrayLike, count: int) -> Floats:

@@ -3,7 +3,6 @@
 `scaling` is (2, inputs + outputs): the offsets, then the scales.
 """
 
-import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
@@ -41,7 +40,7 @@ def differentiate_rows(
         for j in range(outputs):
             deltas[0, first_output:].fill(0.0)
             deltas[0, first_output + j].fill(scaling[1, inputs + j])
-            backward(layers, parameters, tape, np.bool_(True))
+            backward(layers, parameters, tape, True)
             for i in range(inputs):
                 for lane in range(count):
                     jacobian[start + lane, j, i] = deltas[0, i, lane] / scaling[1, i]

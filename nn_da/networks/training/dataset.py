@@ -1,0 +1,172 @@
+"""A table, split and scaled for training."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Flags, Floats, Integers
+from metaheuristics.support.errors import InputError
+from nn_da.networks.compiled.lanes import LANES
+from nn_da.networks.compiled.losses import Examples, residuals
+from nn_da.networks.network import Network
+from nn_da.networks.training.data import Data
+from nn_da.networks.training.splits import Split, split_rows
+
+MIN_ROWS = 5
+ROWS_PER_INPUT = 5  # with fewer than this, a good fit says little
+USELESS = 0.95  # of the error made by always answering the mean
+ROUNDING = 1e-14  # a column that varies by less than this share of its size is constant
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A table as the trainers take it."""
+
+    examples: Examples
+    split: Split
+    frame: Network  # has the names, scaling and ranges of every network trained on this table
+    idle_inputs: Flags  # constant columns, whose weights stay zero
+    idle_outputs: Flags
+    notes: tuple[str, ...]  # what was left out, for the user to read
+
+    def rmse(self, network: Network, rows: Integers) -> Floats:
+        """The weighted RMS error (channels, outputs) in the user's units; NaN without targets."""
+        weights = self.examples.weights[rows]
+        found = residuals(network.layers, network.parameters, self.examples, rows)
+        squares = np.square(found).reshape(-1, *weights.shape[1:], LANES).sum(axis=(0, 3))
+        per_input = np.append(1.0, np.abs(self.frame.input_scale[self.examples.directions]))
+        with np.errstate(invalid="ignore"):
+            scaled = np.sqrt(squares / np.square(weights).sum(axis=0))
+        return np.asarray(scaled * np.abs(self.frame.output_scale) / per_input[:, None])
+
+    def warnings(self, network: Network, rows: Integers) -> list[str]:
+        """The notes, and one for each output that the network hardly explains on these rows."""
+        error = self.rmse(network, rows)[0]
+        guess = self.rmse(self.frame.with_parameters(np.zeros(self.frame.size)), rows)[0]
+        return [*self.notes] + [
+            f"The network predicts {network.output_names[j]!r} hardly better than its mean does "
+            f"(RMS error {error[j]:.3g} against {guess[j]:.3g})."
+            for j in np.flatnonzero(error > USELESS * guess)
+        ]
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for array in (*self.examples, *self.split, self.frame.output_scale):
+            digest.update(repr(array.shape).encode())
+            digest.update(array.data)
+        return digest.hexdigest()
+
+
+def prepare(
+    data: Data,
+    *,
+    validation: float,
+    test: float = 0.0,
+    groups: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    gradient_weight: float = 1.0,
+    like: Network | None = None,
+    rng: np.random.Generator,
+) -> Dataset:
+    """Split the usable rows, and scale them as the network `like` does or else by their spread."""
+    usable = data.usable()
+    if usable.sum() < MIN_ROWS:
+        empty = [n for n, c in zip(data.input_names, data.x.T, strict=True) if np.isnan(c).all()]
+        raise InputError(
+            f"Too few rows: {usable.sum()} of {len(usable)} have all their inputs and an output, "
+            f"and a network needs at least {MIN_ROWS}."
+            + (f" The input {empty[0]!r} is empty." if empty and len(usable) else "")
+        )
+    split = split_rows(usable, validation, test, groups, times, rng)
+    frame = _frame(data, split.seen, like)
+    examples = _examples(data, usable, split.seen, frame, gradient_weight)
+    idle_inputs = _spread(data.x[split.seen])[1] == 0
+    idle_inputs[examples.directions] = False
+    if idle_inputs.all():
+        raise InputError("Every input column is constant, so there is nothing to learn from.")
+    idle_outputs = np.count_nonzero(examples.targets[split.seen], axis=(0, 1)) == 0
+    notes = _notes(data, split.seen, idle_inputs, idle_outputs)
+    return Dataset(examples, split, frame, idle_inputs, idle_outputs, tuple(notes))
+
+
+def _notes(data: Data, seen: Integers, idle_inputs: Flags, idle_outputs: Flags) -> Iterator[str]:
+    for name in compress(data.input_names, idle_inputs):
+        yield f"The input {name!r} is constant, so nothing is learnt about its effect."
+    for name in compress(data.output_names, idle_outputs):
+        yield f"The output {name!r} is constant."
+    for name in compress(data.output_names, np.isnan(data.y[seen]).all(axis=0)):
+        yield f"Only derivatives of {name!r} are known, so its level is arbitrary."
+    if dropped := np.count_nonzero(~data.usable() & (data.row_weights > 0)):
+        yield f"{dropped} of {len(data.x)} rows lack an input or all outputs, and were left out."
+    if len(seen) < ROWS_PER_INPUT * (len(idle_inputs) + 1):
+        yield f"{len(seen)} rows are too few to trust a network with {len(idle_inputs)} input(s)."
+
+
+def _frame(data: Data, rows: Integers, like: Network | None) -> Network:
+    x = data.x[rows]
+    ranges = np.column_stack([x.min(axis=0), x.max(axis=0)])
+    if like is not None:
+        if like.input_ranges is not None:
+            both = np.hstack([ranges, like.input_ranges])
+            ranges = np.column_stack([both.min(axis=1), both.max(axis=1)])
+        return like.replace(input_ranges=ranges)
+    input_offset, input_scale = _spread(x)
+    input_scale[input_scale == 0] = np.maximum(np.abs(input_offset[input_scale == 0]), 1.0)
+    output_offset, output_scale = _spread(data.y[rows])
+    known = ~np.isnan(data.y[rows]).all(axis=0)
+    if data.gradients is not None:
+        known |= ~np.isnan(data.gradients[rows]).all(axis=(0, 2))
+        rise = np.hypot(*_spread(data.gradients[rows] * input_scale)).max(axis=1)
+        output_scale = np.where(output_scale == 0, rise, output_scale)
+    if not known.all():
+        raise InputError(f"The output {data.output_names[known.argmin()]!r} has no values to fit.")
+    return Network(
+        [np.zeros((len(input_scale), len(output_scale)))],
+        [np.zeros(len(output_scale))],
+        ["linear"],
+        input_offset=input_offset,
+        input_scale=input_scale,
+        output_offset=output_offset,
+        output_scale=np.where(output_scale == 0, 1.0, output_scale),
+        input_names=data.input_names,
+        output_names=data.output_names,
+        input_ranges=ranges,
+    )
+
+
+def _examples(
+    data: Data, usable: Flags, seen: Integers, frame: Network, gradient_weight: float
+) -> Examples:
+    targets = ((data.y - frame.output_offset) / frame.output_scale)[:, None, :]
+    emphasis, directions = np.ones(targets.shape[1:]), np.empty(0, dtype=np.int64)
+    if data.gradients is not None:
+        directions = np.flatnonzero(~np.isnan(data.gradients[seen]).all(axis=(0, 1)))
+        scaled = data.gradients * frame.input_scale / frame.output_scale[:, None]
+        slopes = scaled[:, :, directions].swapaxes(1, 2)
+        targets = np.concatenate([targets, slopes], axis=1)
+        # Steep derivatives are judged by their own size, so that they do not drown the values.
+        sizes = np.maximum(np.hypot(*_spread(slopes[seen])), 1.0)
+        emphasis = np.vstack([emphasis, np.sqrt(gradient_weight) / sizes])
+    known = ~np.isnan(targets) & usable[:, None, None]
+    row_weights = np.sqrt(data.row_weights / data.row_weights[seen].mean())
+    return Examples(
+        np.ascontiguousarray((data.x - frame.input_offset) / frame.input_scale),
+        np.ascontiguousarray(np.where(known, targets, 0.0)),
+        np.ascontiguousarray(known * emphasis * row_weights[:, None, None]),
+        directions,
+    )
+
+
+def _spread(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation without its NaNs; zero for an empty column."""
+    known = ~np.isnan(values)
+    counts = np.maximum(known.sum(axis=0), 1)
+    size = np.abs(values).max(axis=0, where=known, initial=np.finfo(float).tiny)
+    unit = values / size  # whose squares neither overflow nor vanish
+    mean = unit.sum(axis=0, where=known) / counts
+    deviation = np.sqrt(np.square(unit - mean).sum(axis=0, where=known) / counts)
+    return mean * size, np.where(deviation > ROUNDING, deviation * size, 0.0)

@@ -1,0 +1,206 @@
+"""`train`: fit a network of a given architecture to a table."""
+
+import hashlib
+import os
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Integers, Seed
+from metaheuristics.support.errors import InputError, RunError, unknown
+from metaheuristics.support.progress import track
+from nn_da.networks.network import Network
+from nn_da.networks.training.checkpoints import Checkpoint
+from nn_da.networks.training.data import Data, check_data
+from nn_da.networks.training.dataset import Dataset, prepare
+from nn_da.networks.training.descent import Descent
+from nn_da.networks.training.keras_engine import KerasDescent
+from nn_da.networks.training.marquardt import Marquardt
+from nn_da.networks.training.recipe import Recipe, require_positive
+from nn_da.networks.training.trainer import State, Trainer
+
+ENGINES = {"numba": Descent, "keras": KerasDescent}
+VALIDATION = 0.15
+FEW_ROWS = 100  # below this, holding rows back costs more than it tells
+CHECKPOINT_SECONDS = 2.0
+HISTORY_POINTS = 200
+
+
+def train(
+    x: ArrayLike,
+    y: ArrayLike,
+    hidden: int | Sequence[int] = (20, 20),
+    activation: str = "tanh",
+    *,
+    gradients: ArrayLike | None = None,
+    gradient_weight: float = 1.0,
+    row_weights: ArrayLike | None = None,
+    validation: float | None = None,
+    groups: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    refit: bool = True,
+    trainer: str = "auto",
+    engine: str = "numba",
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    momentum: float = 0.9,
+    batch_size: int | None = None,
+    weight_decay: float | None = None,
+    start: Network | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    rng: Seed = None,
+) -> Network:
+    """Fit a multilayer perceptron by least squares. Scaling is automatic.
+
+    Args:
+        x: Inputs (rows, inputs). A row with a NaN is left out. A data frame gives the names.
+        y: Outputs (rows, outputs) or (rows,). NaN marks an unknown value.
+        hidden: The neurons of each hidden layer.
+        activation: "tanh", "logistic", "gaussian", "softsign" or "relu".
+        gradients: Derivatives (rows, outputs, inputs) to fit as well; NaN where unknown.
+        gradient_weight: How much a derivative's squared error counts beside a value's, each
+            measured against its own spread.
+        row_weights: How much each row's squared error counts.
+        validation: The share of rows that is held back to decide when to stop. By default 0.15,
+            or none for Levenberg-Marquardt on fewer than 100 rows.
+        groups: A label per row, such as its cruise or patient. Whole groups are held back.
+        times: A time per row. The latest rows are held back.
+        refit: Whether to go on briefly with the held-back rows included, once they have served.
+        trainer: "levenberg-marquardt", "adam" or "momentum". "auto" takes the first while the
+            network and table are small enough for it, and else the second.
+        engine: "numba", or "keras" for Adam or momentum in TensorFlow, on a GPU if there is one.
+        epochs: Stop after this many passes through the rows, rounded up to 64 steps, if training
+            has not stalled before. By default 1,000 for Levenberg-Marquardt and else 2,000.
+        learning_rate: By default 0.01 for Adam and 0.05 for momentum. It is cut on stalling.
+        momentum: For Adam, its β₁.
+        batch_size: Rows per step; by default 32, and more for large tables.
+        weight_decay: The factor on the sum of squared weights that is added to the scaled mean
+            squared error. By default Levenberg-Marquardt infers it, and the others use none.
+        start: A network to train further. Its architecture, scaling and names are kept.
+        checkpoint: A file from which the same call resumes exactly, also with more `epochs`.
+
+    Returns:
+        The network. `metadata["training"]` holds its errors, settings and any warnings.
+    """
+    for name, value in {"epochs": epochs, "gradient_weight": gradient_weight}.items():
+        require_positive(name, value, whole=name == "epochs")
+    data = check_data(x, y, gradients, row_weights, input_names, output_names, like=start)
+    widths = start.sizes[1:-1] if start else tuple(np.ravel(hidden).tolist())
+    activation = start.activations[0] if start else activation
+    named = "adam" if trainer == "auto" else trainer
+    recipe = Recipe(widths, activation, named, learning_rate, momentum, weight_decay, batch_size)
+    stepwise = learning_rate or batch_size or engine == "keras"
+    if trainer == "auto" and not stepwise and suits_marquardt(recipe, data.shape()):
+        recipe = replace(recipe, trainer="levenberg-marquardt")
+    if validation is None:
+        validation = _default_validation(data, recipe, groups is None and times is None)
+
+    file = None if checkpoint is None else Checkpoint(Path(checkpoint))
+    seed = int(np.random.default_rng(rng).integers(2**62))
+    seed = file.seed(seed) if file and rng is None else seed
+    generator = np.random.default_rng(seed)
+    dataset = prepare(
+        data,
+        validation=validation,
+        groups=groups,
+        times=times,
+        gradient_weight=gradient_weight,
+        like=start,
+        rng=generator,
+    )
+    first = dataset.frame if start else recipe.untrained(dataset, generator)
+    learner = new_trainer(first, dataset, recipe, seed, engine)
+    _run(learner, epochs or learner.default_epochs, file)
+    network = conclude(learner, refit=refit)
+    for note in network.metadata["training"]["warnings"]:
+        warnings.warn(note, stacklevel=2)
+    return network
+
+
+def suits_marquardt(recipe: Recipe, shape: tuple[int, int, int]) -> bool:
+    """Whether its steps are smooth and quick, given the inputs, outputs and known values."""
+    inputs, outputs, targets = shape
+    size = recipe.size(inputs, outputs)
+    return recipe.activation != "relu" and size <= 1500 and targets * size**2 <= 4e9
+
+
+def new_trainer(
+    start: Network, dataset: Dataset, recipe: Recipe, seed: int, engine: str = "numba"
+) -> Trainer:
+    if engine not in ENGINES:
+        raise unknown("engine", engine, ENGINES)
+    if recipe.trainer != "levenberg-marquardt":
+        return ENGINES[engine](start, dataset, recipe, seed)
+    if engine != "numba" or start.size > Marquardt.max_size:
+        raise InputError(
+            f"Levenberg-Marquardt needs the numba engine and at most {Marquardt.max_size:,} "
+            f"weights; this is {engine} with {start.size:,}. Choose the trainer 'adam'."
+        )
+    return Marquardt(start, dataset, recipe, seed)
+
+
+def conclude(learner: Trainer, *, refit: bool) -> Network:
+    """The trainer's network, with the record of its training."""
+    dataset, state, network = learner.dataset, learner.state, learner.network()
+    held = dataset.split.validation
+    judged = held if len(held) else dataset.split.train
+    if not state.best_error < 100 * max(learner.error(learner.start.parameters, judged), 1.0):
+        raise RunError(f"Training with {learner.recipe.trainer} diverged. Lower the learning_rate.")
+    record: dict[str, Any] = asdict(learner.recipe) | {
+        "epochs": state.epoch,
+        "stop": state.stop or "epochs",
+        "history": _thinned(state),
+        "warnings": dataset.warnings(network, judged),
+        "validation": errors(dataset, network, held),
+    }
+    if refit and len(held):
+        network = learner.refit()
+    record["fitted"] = errors(dataset, network, learner.rows)
+    return network.replace(metadata=network.metadata | {"training": record})
+
+
+def errors(dataset: Dataset, network: Network, rows: Integers) -> dict[str, float]:
+    """The RMS error on those rows of each output and fitted derivative, by name."""
+    by = [network.input_names[i] for i in dataset.examples.directions]
+    names = [*network.output_names, *(f"d{y}/d{x}" for x in by for y in network.output_names)]
+    found = dataset.rmse(network, rows).ravel().tolist()
+    return {name: error for name, error in zip(names, found, strict=True) if not np.isnan(error)}
+
+
+def _default_validation(data: Data, recipe: Recipe, at_random: bool) -> float:
+    self_regulating = recipe.trainer == "levenberg-marquardt" and recipe.weight_decay is None
+    return 0.0 if self_regulating and at_random and data.usable().sum() < FEW_ROWS else VALIDATION
+
+
+def _run(learner: Trainer, epochs: int, file: Checkpoint | None) -> None:
+    identity = _identity(learner) if file else ""
+    if file:
+        learner.state = file.load(identity) or learner.state
+    saved = time.monotonic()
+    with track("training", epochs) as update:
+        while not learner.state.stop and learner.state.epoch < epochs:
+            learner.advance()
+            update(min(learner.state.epoch, epochs), learner.state.best_error)
+            if file and time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                file.save(learner.state, identity, learner.seed)
+                saved = time.monotonic()
+    if file:
+        file.save(learner.state, identity, learner.seed)
+
+
+def _identity(learner: Trainer) -> str:
+    settings = f"{type(learner).__name__} {learner.recipe} {learner.dataset.digest()}"
+    return hashlib.sha256(settings.encode() + learner.start.parameters.tobytes()).hexdigest()
+
+
+def _thinned(state: State) -> list[list[float]]:
+    stride = len(state.history) // HISTORY_POINTS + 1
+    return [[epoch, error] for epoch, error in state.history[::stride] if np.isfinite(error)]

@@ -1,0 +1,78 @@
+"""An architecture and the settings with which it is trained."""
+
+import itertools
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from metaheuristics.support.errors import InputError, unknown
+from nn_da.networks.compiled.activations import ACTIVATIONS
+from nn_da.networks.network import Network
+from nn_da.networks.training.dataset import Dataset
+
+TRAINERS = ("adam", "momentum", "levenberg-marquardt")
+MAX_NEURONS = 4096
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The arguments of `train` that say which network to make and how; they are described there."""
+
+    hidden: tuple[int, ...] = (20, 20)
+    activation: str = "tanh"
+    trainer: str = "adam"
+    learning_rate: float | None = None
+    momentum: float = 0.9
+    weight_decay: float | None = None
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(n, Integral) and 1 <= n <= MAX_NEURONS for n in self.hidden):
+            raise InputError(
+                f"hidden must list each hidden layer's neurons, from 1 to {MAX_NEURONS}, "
+                f"as in (20, 20), but is {self.hidden}."
+            )
+        if self.activation not in ACTIVATIONS:
+            raise unknown("activation", self.activation, ACTIVATIONS)
+        if self.trainer not in TRAINERS:
+            raise unknown("trainer", self.trainer, ("auto", *TRAINERS))
+        if not 0 <= self.momentum < 1:
+            raise InputError(f"momentum must be from 0 to below 1, but is {self.momentum}.")
+        if self.weight_decay != 0:
+            require_positive("weight_decay", self.weight_decay)
+        require_positive("learning_rate", self.learning_rate)
+        require_positive("batch_size", self.batch_size, whole=True)
+
+    def size(self, inputs: int, outputs: int) -> int:
+        """The number of weights and biases."""
+        return sum((m + 1) * n for m, n in itertools.pairwise((inputs, *self.hidden, outputs)))
+
+    def untrained(self, dataset: Dataset, rng: np.random.Generator) -> Network:
+        """The network with random weights, from which training starts."""
+        sizes = (dataset.frame.sizes[0], *self.hidden, dataset.frame.sizes[-1])
+        gain = {"logistic": 2.0, "relu": 1.4}.get(self.activation, 1.0)
+        weights = [
+            rng.uniform(-1, 1, shape) * gain * np.sqrt(6 / sum(shape))  # Glorot's rule
+            for shape in itertools.pairwise(sizes)
+        ]
+        biases = [rng.uniform(-0.5, 0.5, size) for size in self.hidden] + [np.zeros(sizes[-1])]
+        if self.hidden:
+            # Nguyen and Widrow's rule: the fewer the inputs, the steeper each first neuron, so
+            # that together they tile the input space. Training then starts off no plateau.
+            steepness = 0.2 * gain * sizes[1] ** (1 / sizes[0])
+            weights[0] *= steepness / np.linalg.norm(weights[0], axis=0)
+            biases[0] *= 3 * steepness / np.sqrt(sizes[0])
+        weights[-1] *= 0.3 / gain
+        weights[0][dataset.idle_inputs] = 0.0
+        weights[-1][:, dataset.idle_outputs] = 0.0
+        activations = [self.activation] * len(self.hidden) + ["linear"]
+        return dataset.frame.replace(weights=weights, biases=biases, activations=activations)
+
+
+def require_positive(name: str, value: object, *, whole: bool = False) -> None:
+    """Refuse a setting that is neither None nor a finite number above zero."""
+    sound = isinstance(value, Integral if whole else Real) and 0 < float(value) < np.inf
+    if value is not None and not sound:
+        kind = "whole number" if whole else "number"
+        raise InputError(f"{name} must be a {kind} above zero, but is {value!r}.")

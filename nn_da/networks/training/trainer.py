@@ -1,0 +1,100 @@
+"""What the trainers share: their state, the best weights so far, and the error that picks them."""
+
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats, Integers
+from nn_da.networks.compiled.losses import residuals
+from nn_da.networks.network import Network
+from nn_da.networks.training.dataset import Dataset
+from nn_da.networks.training.recipe import Recipe
+
+EXACT = 1e-12  # a mean squared error, in units of the outputs' spread, that needs no improving
+REFIT_SHARE = 0.25  # of the epochs that it took to reach the best weights
+
+
+@dataclass
+class State:
+    """All that changes during training, and so all that a checkpoint holds."""
+
+    parameters: Floats
+    best: Floats
+    best_error: float = np.inf
+    best_epoch: int = 0
+    epoch: int = 0
+    stalled: int = 0  # rounds since the last gain worth having
+    stop: str = ""  # why training is over: "stalled", "exact" or "diverged"
+    memory: dict[str, Floats] = field(default_factory=dict)  # the trainer's own
+    best_memory: dict[str, Floats] = field(default_factory=dict)
+    history: list[tuple[int, float]] = field(default_factory=list)  # each round's epoch and error
+
+
+class Trainer(ABC):
+    """Improves a network round by round, watching the error on the held-out rows if there are any.
+
+    No round depends on how many more will follow, so a run can be continued.
+    """
+
+    default_epochs: ClassVar[int]
+
+    def __init__(self, start: Network, dataset: Dataset, recipe: Recipe, seed: int) -> None:
+        self.start, self.dataset, self.recipe, self.seed = start, dataset, recipe, seed
+        self.layers = start.layers
+        self.rows, self.held_rows, _ = dataset.split
+        self.state = State(start.parameters, start.parameters)
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Train for one round of whole epochs."""
+
+    def run(self, epochs: float) -> None:
+        """Train until that epoch is reached, or training stops by itself."""
+        while self.state.epoch < epochs and not self.state.stop:
+            self.advance()
+
+    def network(self) -> Network:
+        """The best network so far."""
+        return self.start.with_parameters(self.state.best)
+
+    def refit(self) -> Network:
+        """Go on a little from the best weights with the held-out rows included. Ends training."""
+        best, epoch = self.state.best, self.state.best_epoch
+        self.state = State(best.copy(), best, epoch=epoch, memory=deepcopy(self.state.best_memory))
+        self.rows, self.held_rows = self.dataset.split.seen, self.held_rows[:0]
+        self.state.best_error = self.error(best, self.rows) * self.allowance()
+        self.run(epoch + int(epoch * REFIT_SHARE))
+        return self.network()
+
+    def allowance(self) -> float:
+        """The factor by which the error on fitted rows is thought to flatter the network."""
+        return 1.0
+
+    def residuals(self, parameters: Floats, rows: Integers) -> Floats:
+        return residuals(self.layers, parameters, self.dataset.examples, rows)
+
+    def error(self, parameters: Floats, rows: Integers) -> float:
+        """The mean squared error per output, in units of the outputs' spread."""
+        found = self.residuals(parameters, rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(found @ found) / (len(rows) * len(self.start.output_names))
+
+    def judge(self, parameters: Floats, worthwhile: float) -> None:
+        """End a round. It is a gain if the error beats the best by the share `worthwhile`."""
+        if len(self.held_rows):
+            error = self.error(parameters, self.held_rows)
+        else:
+            error = self.error(parameters, self.rows) * self.allowance()
+        state = self.state
+        state.stalled = 0 if error < state.best_error * (1 - worthwhile) else state.stalled + 1
+        if error < state.best_error:
+            state.best, state.best_error, state.best_epoch = parameters.copy(), error, state.epoch
+            state.best_memory = {name: array.copy() for name, array in state.memory.items()}
+        state.history.append((state.epoch, error))
+        if not np.isfinite(error):
+            state.stop = "diverged"
+        elif error <= EXACT:
+            state.stop = "exact"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from inverse.tables import cells
 from inverse.tables.layout import SEPARATORS, Layout, Options
-from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.arrays import Flags, Floats, Integers
 from metaheuristics.support.errors import InputError, unknown
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
@@ -54,6 +54,7 @@ class Table:
         self.frame = frame.set_axis(self.columns, axis=1)
         """The cells as pandas read them, indexed by their lines in the file."""
         self.source = source
+        self._whole: Table | None = None
         self.preamble = source.layout.preamble
         """The lines above the header."""
         if _TOTAL.fullmatch(last := str(frame.iloc[-1, 0]).strip()):
@@ -97,11 +98,26 @@ class Table:
                 raise cells.CellError(np.isnan(values), "a value is needed. Fill it in.")
         return values
 
-    def dates(self, name: str) -> NDArray[np.datetime64]:
-        """A column of dates and times, with NaT where one is missing."""
+    def dates(self, name: str, *, complete: bool = False) -> NDArray[np.datetime64]:
+        """A column of dates and times. Missing ones are NaT, or with `complete` an error."""
         index = self._find(name)
         with self._blaming(index):
-            return cells.to_dates(self._text(index), self.source.options.date_format)
+            dates = self._dates(index)
+            if complete and np.isnat(dates).any():
+                raise cells.CellError(np.isnat(dates), "a date is needed. Fill it in.")
+        return dates
+
+    def values(self, name: str, *, complete: bool = False) -> NDArray[Any]:
+        """A column as dates if it holds dates, and otherwise as numbers."""
+        if self.kind(name) == "date":
+            return self.dates(name, complete=complete)
+        return self.numbers(name, complete=complete)
+
+    def select(self, rows: Flags | Integers) -> "Table":
+        """Some of the rows."""
+        part = Table(self.frame.iloc[rows], self.source)
+        part._whole = self._whole or self
+        return part
 
     def text(self, name: str) -> NDArray[np.str_]:
         """A column as text, which is empty where a value is missing."""
@@ -130,10 +146,7 @@ class Table:
                 column = pd.Series(values[values != code]).dropna()
                 span = f"numbers from {column.min():.6g} to {column.max():.6g}"
             elif kind == "date":
-                column = pd.Series(
-                    cells.to_dates(self._text(index), self.source.options.date_format)
-                )
-                column = column.dropna()
+                column = pd.Series(self._dates(index)).dropna()
                 span = f"dates from {column.min()} to {column.max()}".replace(" 00:00:00", "")
             else:
                 column = self._text(index).dropna()
@@ -195,6 +208,13 @@ class Table:
             )
         column = column.astype(object).where(column.notna(), "").str.strip()
         return column.mask(column.isin({*cells.MISSING, *map(str, self.source.options.missing)}))
+
+    def _dates(self, index: int) -> NDArray[np.datetime64]:
+        if self._whole is None:
+            return cells.to_dates(self._text(index), self.source.options.date_format)
+        # Rows that were left out may be the ones that tell day from month.
+        dates = self._whole.dates(self.columns[index])
+        return dates[self._whole.frame.index.get_indexer(self.frame.index)]
 
     def _floats(self, index: int) -> Floats:
         column, options = self.frame.iloc[:, index], self.source.options

@@ -25,7 +25,7 @@ def settings_of(study: Study) -> tuple[Settings, Settings]:
         settings |= {name: "present", **dict(_flat(_dump(task), f"{name}."))}
     budget_keys = [f"{name}.{key}" for name, task in study.tasks.items() for key in task.budgets]
     budgets = under(settings, *budget_keys)
-    unimportant = budgets | under(settings, *_PROSE, "model.timeout")
+    unimportant = budgets | under(settings, *_PROSE)
     return {key: value for key, value in settings.items() if key not in unimportant}, budgets
 
 

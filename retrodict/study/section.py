@@ -83,14 +83,14 @@ def _dump_file(path: Path, info: SerializationInfo) -> str:
     return f"sha256:{digest(path)}" if info.context == DIGESTS else str(path)
 
 
-def _listed(given: Any) -> Any:
+def listed(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
 
 
 File = Annotated[Path, AfterValidator(locate), PlainSerializer(_dump_file)]
 """A file or folder to read. A change to its contents counts as a change to the study."""
 
-Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
 """A list of names, or just one."""
 
 

@@ -5,26 +5,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import NonNegativeInt
 
 from metaheuristics.support.errors import InputError
 from retrodict.study.document import Document
-from retrodict.study.section import Names, Section, TableFile
+from retrodict.study.keys.data import Data
+from retrodict.study.keys.model import Constraints, Model, build_model
+from retrodict.study.keys.noise import Noise
+from retrodict.study.keys.parameters import Unknown
+from retrodict.study.section import Section
 from retrodict.study.task import Task
 
 if TYPE_CHECKING:
+    from inverse import Problem
     from inverse.tables import Table
 
-
-class Data(TableFile):
-    """The measurements."""
-
-    inputs: Names = []
-    """The columns that the model is given."""
-    observed: Names = []
-    """The columns that the model should reproduce."""
+PROBLEM_KEYS = ("data", "model", "parameters", "noise", "constraints")
+"""What `Study.problem` is built from, for a task's `needs`."""
 
 
 class Shared(Section):
@@ -38,6 +37,16 @@ class Shared(Section):
     """Fixes every random choice."""
     data: Data | None = None
     """The measurements."""
+    model: Model | None = None
+    """A formula, or one for each observed column; the name of a built-in; `file.py:function`; or
+    one of the groups of keys."""
+    parameters: dict[str, Unknown] = {}
+    """The unknowns by name. A built-in model has its own, which these override."""
+    noise: Noise | None = None
+    """The errors of the measurements. Default: independent, and of a size to be estimated."""
+    constraints: Constraints = []
+    """Inequalities between parameters, such as `a + b <= 1`, or a `file.py:function` of them that
+    must not be negative."""
 
 
 @dataclass
@@ -68,8 +77,49 @@ class Study:
 
     @cached_property
     def table(self) -> "Table":
+        """The chosen rows of the data."""
         with self.blaming("data"):
             return self.data.read()
+
+    @cached_property
+    def axis(self) -> tuple[str, Any]:
+        """The name and the values, numbers or dates, of what the rows are plotted against."""
+        import numpy as np
+
+        table, inputs = self.table, self.data.inputs
+        dated = (name for name in table.columns if table.kind(name) == "date")
+        name = self.data.axis or next(dated, inputs[0] if len(inputs) == 1 else None)
+        if name is None:
+            return "row", np.arange(1, len(table) + 1)
+        with self.blaming("data", "axis"):
+            return name, table.values(name)
+
+    @cached_property
+    def problem(self) -> "Problem":
+        """The model, parameters, data, noise and constraints as one object."""
+        import inverse
+
+        shared = self.shared
+        with self.blaming("model"):
+            if shared.model is None:
+                raise InputError("This key is needed, such as model: a * exp(-k * t).")
+            model = build_model(shared.model)
+        parameters, observed, inputs = self._parameters(), self._observed(), self._inputs()
+        with self.blaming("noise"):
+            noise = shared.noise.build(self.table, self.data.observed) if shared.noise else None
+        with self.blaming():
+            return inverse.Problem(
+                model,
+                parameters,
+                observed,
+                inputs,
+                noise=noise,
+                constraints=[c if isinstance(c, str) else c.load() for c in shared.constraints],
+                vectorized=getattr(shared.model, "vectorized", False),
+                warm_up=self.data.warm_up,
+                input_names=self.data.inputs or None,
+                output_names=self.data.observed,
+            )
 
     def check(self) -> dict[str, list[str]]:
         """Check every task, and return what each of them understood."""
@@ -88,3 +138,28 @@ class Study:
             if str(error).startswith((str(self.path), "--set")):
                 raise
             raise InputError(f"{self.document.where(key)}: {error}") from error
+
+    def _parameters(self) -> dict[str, Any]:
+        from inverse.problems.parameters import Space
+
+        built = {}
+        for name, unknown in self.shared.parameters.items():
+            with self.blaming("parameters", name):
+                built[name] = Space({name: unknown.build()})[name]
+        return built
+
+    def _observed(self) -> Any:
+        table, names = self.table, self.data.observed
+        with self.blaming("data", "observed"):
+            if not names:
+                raise InputError(f"Name the measured columns among {', '.join(table.columns)}.")
+            return table.numbers(names if len(names) > 1 else names[0])
+
+    def _inputs(self) -> Any:
+        import numpy as np
+
+        with self.blaming("data", "inputs"):
+            columns = [self.table.values(name, complete=True) for name in self.data.inputs]
+        day = np.timedelta64(1, "D")
+        columns = [(c - c[0]) / day if c.dtype.kind == "M" else c for c in columns]
+        return np.column_stack(columns) if columns[1:] else next(iter(columns), None)

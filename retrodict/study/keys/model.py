@@ -1,0 +1,85 @@
+"""The `model` key."""
+
+import dataclasses
+import re
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Tag, TypeAdapter, ValidationError
+
+from metaheuristics.support.errors import InputError, unknown
+from retrodict.study.section import Function, Section, listed
+
+
+class PythonModel(Section):
+    """A Python function, plain or compiled with Numba. Just `file.py:function` will do."""
+
+    function: Function
+    """It is `model(theta, inputs)`, or it names its inputs and parameters, as `f(t, a, k)`."""
+    vectorized: bool = False
+    """Whether it takes many candidates at once, on the last axis."""
+
+    def build(self) -> Any:
+        return self.function.load()
+
+
+class BuiltIn(Section):
+    """A built-in model with its options. Just its name will do."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    """Such as gr4j."""
+
+    def build(self) -> Any:
+        from inverse.models.binding import built_in
+
+        kind: Any = built_in(self.name)
+        types, options = get_type_hints(kind), dict(self.model_extra or {})
+        known = [field.name for field in dataclasses.fields(kind)]
+        for key, value in options.items():
+            if key not in known:
+                raise unknown(f"option of {self.name}", key, known)
+            try:
+                adapter = TypeAdapter(types[key], config={"arbitrary_types_allowed": True})
+                options[key] = adapter.validate_python(value)
+            except ValidationError as error:
+                raise InputError(f"{key} is {value!r}. {error.errors()[0]['msg']}.") from None
+        try:
+            return kind(**options)
+        except TypeError as error:
+            raise InputError(f"{self.name} lacks an option: {error}.") from None
+
+
+def _kind(given: Any) -> str:
+    if isinstance(given, str) and re.search(r"\.py\b *(:|$)", given):
+        return "just a function"
+    keys = dict(given) if isinstance(given, dict | Section) else {}
+    for key in ("function", "name"):
+        if key in keys:
+            return f"with {key}"
+    return "just a function" if isinstance(given, Function) else "text"
+
+
+Model = Annotated[
+    Annotated[str | list[str] | dict[str, str], Tag("text")]
+    | Annotated[Function, Tag("just a function")]
+    | Annotated[PythonModel, Tag("with function")]
+    | Annotated[BuiltIn, Tag("with name")],
+    Discriminator(_kind),
+]
+
+Constraint = Annotated[
+    Annotated[str, Tag("text")] | Annotated[Function, Tag("just a function")], Discriminator(_kind)
+]
+Constraints = Annotated[
+    list[Constraint], BeforeValidator(listed, json_schema_input_type=list[str] | str)
+]
+
+
+def build_model(model: Model) -> Any:
+    """What `inverse.Problem` takes as its model."""
+    from inverse.models.binding import resolve
+
+    if isinstance(model, Function):
+        return resolve(model.load())
+    return resolve(model.build() if isinstance(model, Section) else model)

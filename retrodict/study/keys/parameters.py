@@ -1,0 +1,134 @@
+"""The `parameters` key."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import ConfigDict, Discriminator, Tag, model_validator
+
+from metaheuristics.support.errors import InputError, unknown
+from retrodict.study.section import KeyFault, Section
+
+if TYPE_CHECKING:
+    import inverse
+
+
+class Prior(Section):
+    """A distribution of scipy.stats with its arguments: `{name: norm, loc: 1, scale: 0.2}`."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, float]
+
+    name: str
+    """Its name in scipy.stats."""
+
+    def build(self) -> Any:
+        from scipy import stats
+
+        kinds = stats.rv_continuous, stats.rv_discrete
+        families = {name: found for name, found in vars(stats).items() if isinstance(found, kinds)}
+        if self.name not in families:
+            raise unknown("distribution", self.name, families)
+        family = families[self.name]
+        try:
+            return family(**self.__pydantic_extra__)
+        except TypeError:
+            keys = [family.shapes, "loc", "scale" if isinstance(family, kinds[0]) else None]
+            raise InputError(f"{self.name} takes {', '.join(filter(None, keys))}.") from None
+
+
+class Parameter(Section):
+    """One unknown number. Just `[low, high]` gives its bounds, and one number fixes it."""
+
+    bounds: tuple[float, float]
+    """The lowest and highest value."""
+    log: bool | None = None
+    """Whether to search on a logarithmic scale. Default: decided from the bounds."""
+    prior: Prior | None = None
+    """Cut off at the bounds. Default: uniform, or log-uniform if `log` is true."""
+    integer: bool = False
+    """Whether it takes whole values only."""
+    start: float | None = None
+    """A first guess. The search still covers the whole range."""
+    unit: str = ""
+    """For tables and plots."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _just_bounds(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return given
+        bounds = given if isinstance(given, list) else [given, given]
+        if len(bounds) != 2 or not all(type(bound) in (int, float) for bound in bounds):
+            raise InputError(f"Got {given!r}. Expected: [low, high], or one number to fix it.")
+        return {"bounds": bounds}
+
+    def build(self) -> "inverse.Parameter":
+        import inverse
+
+        keys: dict[str, Any] = dict(self, prior=self.prior.build() if self.prior else None)
+        return inverse.Parameter(**keys)
+
+
+class Regulariser(Section):
+    """What makes one profile likelier than another that fits as well, or just its name."""
+
+    name: Literal["tikhonov", "total-variation", "max-entropy", "none"] = "tikhonov"
+    """Tikhonov favours smooth profiles, total variation steps, and entropy a few peaks."""
+    alpha: float | Literal["auto", "discrepancy", "gcv", "l-curve"] = "auto"
+    """The penalty's weight, or the rule that chooses it."""
+    order: int | None = None
+    """For tikhonov: penalise values (0), steps (1) or, by default, bends (2)."""
+    level: float | None = None
+    """For max-entropy: the value towards which the profile is drawn."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _just_a_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _own_keys_only(self) -> "Regulariser":
+        for key, owner in (("order", "tikhonov"), ("level", "max-entropy")):
+            if getattr(self, key) is not None and self.name != owner:
+                raise KeyFault(key, f"This is a key of {owner}, not of {self.name}.")
+        return self
+
+    def build(self) -> Any:
+        import inverse
+
+        if self.name == "none":
+            return None
+        kind = getattr(inverse, self.name.title().replace("-", ""))
+        return kind(**self.model_dump(exclude={"name"}, exclude_none=True))
+
+
+class Profile(Section):
+    """An unknown function, as its values on an even grid."""
+
+    size: int | tuple[int, int]
+    """The number of points, or of rows and columns."""
+    bounds: tuple[float, float]
+    """The lowest and highest value."""
+    regulariser: Regulariser = Regulariser.model_construct()
+    """Default: Tikhonov of order 2, with its weight chosen automatically."""
+    start: float | list[float] | list[list[float]] | None = None
+    """A first guess: one number, or the whole profile."""
+    extent: tuple[float, float] | None = None
+    """The positions of the first and last point."""
+    unit: str = ""
+    """For tables and plots."""
+
+    def build(self) -> "inverse.Profile":
+        import inverse
+
+        return inverse.Profile(**dict(self, regulariser=self.regulariser.build()))
+
+
+def _kind(given: Any) -> str:
+    sized = isinstance(given, Profile) or (isinstance(given, dict) and "size" in given)
+    return "a profile" if sized else "a number"
+
+
+Unknown = Annotated[
+    Annotated[Parameter, Tag("a number")] | Annotated[Profile, Tag("a profile")],
+    Discriminator(_kind),
+]

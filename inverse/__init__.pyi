@@ -4,3 +4,7 @@ from .problems.parameters import Parameter as Parameter
 from .problems.parameters import Profile as Profile
 from .problems.problem import Problem as Problem
 from .problems.regularisers import Tikhonov as Tikhonov
+from .problems.regularisers import MaxEntropy as MaxEntropy
+from .problems.regularisers import TotalVariation as TotalVariation
+from .models.gr4j import GR4J as GR4J
+from .models.heat import Heat as Heat

@@ -28,14 +28,14 @@ def built_in(name: str) -> type[Model]:
     return model
 
 
-def resolve(model: Any) -> Model | Callable[..., Any]:
+def resolve(model: object) -> Model | Callable[..., Any]:
     if isinstance(model, str) and model.lower() in BUILT_IN:
         return built_in(model)()
     if isinstance(model, str | Sequence | Mapping):
         return Formula(model)
-    if not isinstance(model, Model) and not callable(model):
-        raise InputError(f"A model is a formula, a built-in's name or a function, not {model!r}.")
-    return model
+    if isinstance(model, Model) or callable(model):
+        return model
+    raise InputError(f"A model is a formula, a built-in's name or a function, not {model!r}.")
 
 
 def bind(model: Model | Callable[..., Any], setting: Setting, vectorized: bool = False) -> Forward:

@@ -2,14 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from inverse.problems.parameters import Space, Unknown
-from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.support.errors import InputError, unknown
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,33 @@ class Setting:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def positions(self, names: Iterable[str]) -> Integers:
+        """Where each of a model's own parameters starts in `theta`. There may be no others."""
+        own = list(names)
+        for name in self.parameters.keys() - set(own):
+            raise unknown("parameter of this model", name, own)
+        for name in set(own) - self.parameters.keys():
+            raise InputError(f"This model needs bounds for its parameter {name!r}.")
+        return np.array([self.parameters.slices[name].start for name in own])
+
+    def series(self, *meanings: str) -> Floats:
+        """The inputs (len(meanings), rows), for a model that needs just those, with no gaps."""
+        expected = (len(meanings), self.size)
+        try:
+            given = list(self.columns.values()) or self.inputs
+            table = np.array(given, dtype=float, ndmin=2)
+        except (TypeError, ValueError):
+            table = np.empty(0)
+        table = table if table.shape == expected else table.T
+        if table.shape != expected:
+            raise InputError(
+                f"This model takes {len(meanings)} input column(s) of {self.size} numbers, one per "
+                f"observation, in this order: {', '.join(meanings)}."
+            )
+        for column, row in np.argwhere(~np.isfinite(table)):
+            raise InputError(f"The {meanings[column]} is missing in row {row + 1}. Fill the gap.")
+        return np.ascontiguousarray(table)
 
 
 class Forward(ABC):

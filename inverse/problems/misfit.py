@@ -37,9 +37,15 @@ def to_residuals(misfit: Misfit, case: int, values: Floats) -> None:
     if len(misfit.cholesky):
         _solve_lower(misfit.cholesky, values)
     if misfit.loss != SQUARES:
-        for point in range(len(values)):
-            for i in range(observed.shape[1]):
-                values[point, i] = _softened(values[point, i], misfit.loss)
+        soften(values, misfit.loss)
+
+
+@kernel
+def soften(values: Floats, loss: int) -> None:
+    """Overwrite residuals (n, m) with numbers whose squares are the robust loss."""
+    for point in range(len(values)):
+        for i in range(values.shape[1]):
+            values[point, i] = _softened(values[point, i], loss)
 
 
 @kernel
@@ -68,7 +74,6 @@ def _solve_lower(lower: Floats, errors: Floats) -> None:
 
 @kernel(inline=True)
 def _softened(residual: float, loss: int) -> float:
-    """The number whose square is the robust loss, so that least squares minimises that loss."""
     size = abs(residual)
     if loss == HUBER:
         cost = size**2 if size <= HUBER_KNEE else HUBER_KNEE * (2.0 * size - HUBER_KNEE)

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inverse.problems.misfit import LOSSES, SQUARES, Misfit, to_residuals
+from inverse.problems.misfit import LOSSES, SQUARES, Misfit, soften, to_residuals
 from metaheuristics.compiled.arrays import Flags, Floats, Seed
 from metaheuristics.support.errors import InputError, unknown
 
@@ -67,7 +67,7 @@ class Likelihood:
         else:
             sigma, cholesky = _factor(noise, observed.ravel())
         sigma, present = sigma.reshape(table.shape), ~np.isnan(table)
-        is_unknown = (np.isnan(sigma) | ~present).all(axis=0)
+        is_unknown = np.asarray((np.isnan(sigma) | ~present).all(axis=0))
         sigma = np.where(is_unknown, _spread(table), sigma)
         bad = present & ~((sigma > 0) & (sigma < np.inf))
         if bad.any():
@@ -84,10 +84,26 @@ class Likelihood:
     def present(self) -> Flags:
         return ~np.isnan(self.observed)
 
+    @cached_property
+    def needed(self) -> Flags:
+        """The flat outputs (m,) that are compared with something, or all if nothing is observed."""
+        return self.present.ravel() | (not self.present.any())
+
     @property
     def count(self) -> int:
         """The number of observations that are not missing."""
         return int(self.present.sum())
+
+    @property
+    def scale(self) -> float:
+        """If no σ is known, their typical size: χ² × scale² is then a plain sum of squares."""
+        return float(np.exp(np.log(self.sigma[0]).mean())) if self.unknown.all() else 1.0
+
+    @property
+    def reweighs(self) -> bool:
+        """Whether estimating what is unknown about the noise can move the best fit."""
+        uneven = len(self.unknown) > 1 or self.loss != SQUARES
+        return self.fits_correlation or bool(uneven and self.unknown.any())
 
     @cached_property
     def misfit(self) -> Misfit:
@@ -107,6 +123,20 @@ class Likelihood:
         values = np.array(simulated, dtype=float, order="C", ndmin=2)
         to_residuals(self.misfit._replace(loss=SQUARES), 0, values)
         return values
+
+    def whiten_changes(self, changes: Floats) -> Floats:
+        """Changes (n, m) of the outputs, such as derivatives, on the scale of `whiten`."""
+        return -replace(self, observed=self.observed * 0).whiten(changes)
+
+    def influence(self, white: Floats) -> tuple[Floats, Floats]:
+        """Half the slope and curvature of the loss at residuals (m,): `white` and 1 for squares."""
+        if self.loss == SQUARES:
+            return white, np.ones_like(white)
+        step = 1e-3
+        roots = white + np.array([[-step], [0.0], [step]])
+        soften(roots, self.loss)
+        below, at, above = roots**2 / 2
+        return (above - below) / (2 * step), (above - 2 * at + below) / step**2
 
     def log_density(self, simulated: Floats) -> Floats:
         """The log-likelihood (n,), NaN for a failed run. With a robust loss, up to a constant."""

@@ -60,7 +60,8 @@ class Profile:
     @property
     def grid(self) -> Floats:
         """The positions along the first axis."""
-        return np.linspace(*(self.extent or (0, self.shape[0] - 1)), self.shape[0])
+        first, last = self.extent or (0, self.shape[0] - 1)
+        return np.linspace(first, last, self.shape[0])
 
 
 Unknown = Parameter | Profile | Sequence[float] | float
@@ -113,7 +114,7 @@ class Space(Mapping[str, Parameter | Profile]):
     @property
     def start(self) -> Floats:
         """The first guesses, and the middle of its prior range for an unknown that has none."""
-        theta = self.from_unit(np.full((1, self.size), 0.5))[0]
+        theta: Floats = self.from_unit(np.full((1, self.size), 0.5))[0]
         for name, unknown in self.items():
             if unknown.start is not None:
                 theta[self.slices[name]] = np.ravel(unknown.start)

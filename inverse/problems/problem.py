@@ -13,7 +13,7 @@ from inverse.problems.constraints import Constraint, Constraints
 from inverse.problems.noise import Likelihood, Noise, Sigma
 from inverse.problems.parameters import Space, Unknown
 from inverse.problems.runs import Checkpoint, Runs
-from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.compiled.arrays import Flags, Floats, Seed
 from metaheuristics.support.errors import InputError
 
 MAX_UNNAMED_OUTPUTS = 10  # a wider array without names is one field, such as an image
@@ -77,6 +77,22 @@ class Problem:
         """The same problem but for the given arguments, such as new `observed` and `inputs`."""
         return Problem(**{**self._arguments, **changes})
 
+    def at(self, inputs: Any) -> "Problem":
+        """The same model at other inputs, where nothing has been observed."""
+        columns = _inputs(inputs, None)[1].values() or [inputs]
+        shape = (max(len(np.atleast_1d(column)) for column in columns), *self.observed.shape[1:])
+        unseen = {"observed": np.full(shape, np.nan), "sigma": None, "noise": None, "warm_up": 0}
+        if self.columns and not _is_table(inputs) and _is_table(self.inputs):
+            inputs = _inputs(inputs, list(self.columns))[1]
+        return self.replace(inputs=inputs, output_names=self.output_names, **unseen)
+
+    def allows(self, points: Floats) -> Flags:
+        """Which of the points (n, d) lie within the bounds and meet the constraints."""
+        space = self.parameters
+        allowed = np.asarray(((space.lower <= points) & (points <= space.upper)).all(axis=1))
+        allowed[allowed] = self.constraints.met(points[allowed])
+        return allowed
+
     def simulate(self, values: Mapping[str, ArrayLike] | ArrayLike) -> Floats:
         """One run of the model, shaped like `observed`, at `theta` or at values by name."""
         theta = self.parameters.pack(values)
@@ -87,7 +103,7 @@ class Problem:
 
     def runs(self, workers: Any = 1, checkpoint: Checkpoint = None) -> Runs:
         """For many runs: `with problem.runs(workers) as run: outputs = run(points)`."""
-        return Runs(self.forward, self.likelihood.present.ravel(), workers, checkpoint)
+        return Runs(self.forward, self.likelihood.needed, workers, checkpoint)
 
     def sample_prior(self, count: int, rng: Seed = None) -> Floats:
         """Quasi-random points (count, d) from the priors that meet the constraints."""
@@ -133,7 +149,7 @@ def _observations(observed: Any, names: Sequence[str] | None) -> tuple[Floats, t
             names = [str(name) for name in observed]
             columns = [np.asarray(observed[name], dtype=float) for name in observed]
             observed = np.stack(columns, axis=-1) if len(columns) > 1 else columns[0]
-        values = np.ma.filled(np.ma.array(observed, dtype=float, ndmin=1, copy=True), np.nan)
+        values: Floats = np.ma.filled(np.ma.array(observed, dtype=float, ndmin=1, copy=True), np.nan)
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(
             f"observed must be an array of numbers, NaN for missing: {error}"

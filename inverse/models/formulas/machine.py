@@ -38,6 +38,7 @@ class Op(IntEnum):
     # These replace the top value.
     NEGATE = auto()
     SQUARE = auto()
+    CUBE = auto()
     EXP = auto()
     SQRT = auto()
     ABS = auto()
@@ -151,6 +152,9 @@ def _unary(op: int, stack: Floats, top: int, size: int) -> None:
     elif op == Op.SQUARE:
         for i in range(size):
             stack[top, i] *= stack[top, i]
+    elif op == Op.CUBE:
+        for i in range(size):
+            stack[top, i] *= stack[top, i] * stack[top, i]
     elif op == Op.EXP:
         for i in range(size):
             stack[top, i] = simd.exp(stack[top, i])

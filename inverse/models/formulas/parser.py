@@ -32,7 +32,7 @@ COMPARISONS = {
     ast.GtE: Op.AT_MOST,
     ast.Eq: Op.EQUAL,
 }
-QUICK_POWERS = {2: [Op.SQUARE], 4: [Op.SQUARE, Op.SQUARE], 0.5: [Op.SQRT]}
+SHORTCUTS = {2: [Op.SQUARE], 3: [Op.CUBE], 4: [Op.SQUARE] * 2, 0.5: [Op.SQRT]}  # for powers
 NAME = re.compile(r"`([^`]+)`|(?<![\w.])(?:(?:np|numpy|math)\.)?([^\W\d]\w*)")
 HINT = "Use numbers, names, + - * / ^, comparisons, and functions such as exp(x)."
 
@@ -89,8 +89,8 @@ class _Parser:
                 return self.postfix(node.operand, depth)
             case ast.UnaryOp(op=ast.USub()):
                 return [*self.postfix(node.operand, depth), Op.NEGATE]
-            case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=power)) if power in QUICK_POWERS:
-                return [*self.postfix(node.left, depth), *QUICK_POWERS[power]]
+            case ast.BinOp(op=ast.Pow(), right=ast.Constant(int() | float() as n)) if n in SHORTCUTS:
+                return [*self.postfix(node.left, depth), *SHORTCUTS[n]]
             case ast.BinOp() if type(node.op) in OPERATORS:
                 left, right = self.postfix(node.left, depth), self.postfix(node.right, depth)
                 return [*left, *right, OPERATORS[type(node.op)]]

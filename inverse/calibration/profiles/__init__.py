@@ -1,0 +1,1 @@
+"""Regularised fits: the penalty, the linearised problem, and the choice of α."""

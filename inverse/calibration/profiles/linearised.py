@@ -1,0 +1,107 @@
+"""The regularised problem with the model replaced by its tangent, which costs no runs to solve."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from inverse.calibration.profiles.penalty import Penalty
+from inverse.problems.parameters import Space
+from metaheuristics.compiled.arrays import Floats, Integers
+
+MAX_STEPS = 80
+INSET = 1e-4  # of the width: how far inside the bounds a solve starts
+TO_BOUNDARY = 0.995
+
+
+class Solution(NamedTuple):
+    theta: Floats
+    misfit: float
+    fitted: float  # the effective number of parameters
+
+
+class Linearised:
+    """Minimises |residuals - slopes' (theta - origin)|² + penalty, moving only the `columns`."""
+
+    def __init__(
+        self,
+        space: Space,
+        penalty: Penalty,
+        origin: Floats,
+        columns: Integers,
+        residuals: Floats,
+        slopes: Floats,
+    ) -> None:
+        self.penalty, self.origin, self.columns = penalty, origin, columns
+        self.residuals, self.slopes, self.normal = residuals, slopes, slopes @ slopes.T
+        self.lower, self.upper = space.lower[columns], space.upper[columns]
+
+    def predict(self, theta: Floats) -> Floats:
+        """The residuals at `theta`, if the model were linear."""
+        return np.asarray(self.residuals - (theta - self.origin)[self.columns] @ self.slopes)
+
+    def cost(self, theta: Floats, weights: Floats) -> float:
+        return float(np.sum(self.predict(theta) ** 2) + weights @ self.penalty.costs(theta))
+
+    def solve(self, weights: Floats, start: Floats, tolerance: float = 1e-5) -> Solution:
+        """By a primal-dual interior-point method: its steps are few however many bounds bind."""
+        columns, theta, expected = self.columns, start.copy(), None
+        theta[columns] += INSET * (self.lower + self.upper - 2 * theta[columns])
+        cost = self.cost(theta, weights)
+        duals = 1e-2 * cost / len(columns) / self._slack(theta)
+        for _ in range(MAX_STEPS):
+            slack = self._slack(theta)
+            barrier = 0.1 * max(np.mean(duals * slack), 1e-2 * tolerance * cost / len(columns))
+            expansion = self.penalty.expand(theta, weights, expected)
+            gradient = expansion.gradient[columns] - 2 * self.slopes @ self.predict(theta)
+            gradient += barrier * (1 / slack[1] - 1 / slack[0])
+            whole = len(columns) == len(theta)
+            hessian = expansion.hessian if whole else expansion.hessian[np.ix_(columns, columns)]
+            hessian += 2 * self.normal
+            factor = _factor(hessian, (duals / slack).sum(axis=0))
+            step = np.zeros_like(theta)
+            step[columns] = -lapack.dpotrs(factor, gradient)[0]
+            gain = -gradient @ step[columns]
+            if not gain + np.sum(duals * slack) > tolerance * cost:
+                break
+            moves = np.stack([step[columns], -step[columns]])
+            changes = (barrier - duals * moves) / slack - duals
+            duals = duals + _reach(duals, changes) * changes
+            expected = self.penalty.foresee(expansion, step)
+            theta, cost = self._descend(theta, _reach(slack, moves) * step, weights, barrier, cost)
+        inverse = lapack.dpotri(factor)[0]  # only its upper triangle
+        shares = np.triu(inverse) * self.normal
+        fitted = 2 * (2 * shares.sum() - shares.trace())
+        return Solution(theta, float(np.sum(self.predict(theta) ** 2)), float(fitted))
+
+    def _slack(self, theta: Floats) -> Floats:
+        values = theta[self.columns]
+        return np.maximum([values - self.lower, self.upper - values], 1e-16 * (self.upper - self.lower))
+
+    def _descend(
+        self, theta: Floats, step: Floats, weights: Floats, barrier: float, cost: float
+    ) -> tuple[Floats, float]:
+        """Halve the step until the cost, with the barrier that keeps it inside, is no higher."""
+        before = cost - barrier * np.log(self._slack(theta)).sum()
+        for halvings in range(20):
+            trial = theta + step / 2**halvings
+            after = self.cost(trial, weights)
+            if after - barrier * np.log(self._slack(trial)).sum() <= before:
+                return trial, after
+        return theta, cost
+
+
+def _reach(values: Floats, changes: Floats) -> float:
+    """The share of the changes that leaves the values positive."""
+    return TO_BOUNDARY / max(TO_BOUNDARY, float(np.max(-changes / values)))
+
+
+def _factor(hessian: Floats, extra: Floats) -> Any:
+    """Cholesky's factor with `extra` on the diagonal, and more if rounding calls for it."""
+    diagonal = hessian.diagonal() + extra
+    for jitter in (1e-15, 1e-12, 1e-9, 1e-3):
+        np.fill_diagonal(hessian, diagonal * (1 + jitter) + np.finfo(float).tiny)
+        factor, failed = lapack.dpotrf(hessian.T)
+        if not failed:
+            break
+    return factor

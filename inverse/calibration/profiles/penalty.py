@@ -1,0 +1,82 @@
+"""The regularisers of all of a problem's profiles, as functions of `theta`."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from inverse.problems.parameters import Space
+from inverse.problems.regularisers import Regulariser, Terms
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+
+
+class Part(NamedTuple):
+    name: str
+    place: slice
+    regulariser: Regulariser
+    operator: Any
+    span: float
+
+
+class Penalty:
+    """Its methods take `weights`, one for each of its `parts`, on the scale of χ²."""
+
+    def __init__(self, space: Space) -> None:
+        self.size = space.size
+        self.parts = [
+            Part(name, space.slices[name], p.regulariser, p.regulariser.operator(p.shape), span)
+            for name, p in space.profiles.items()
+            if p.regulariser is not None and (span := p.bounds[1] - p.bounds[0]) > 0
+        ]
+        alphas = [part.regulariser.alpha for part in self.parts]
+        self.stated = np.array([np.nan if isinstance(a, str) else a for a in alphas], dtype=float)
+        """Each part's α, or NaN where a rule chooses it."""
+        self.automatic = np.isnan(self.stated)
+        rules = {alpha for alpha in alphas if isinstance(alpha, str)} - {"auto"}
+        if len(rules) > 1:
+            raise InputError(f"Profiles share one rule for alpha, not {' and '.join(sorted(rules))}.")
+        self.rule = rules.pop() if rules else "auto"
+
+    def __bool__(self) -> bool:
+        return bool(self.parts)
+
+    def costs(self, theta: Floats) -> Floats:
+        """Ω of each part."""
+        return np.array([terms.cost.sum() for terms in self._terms(theta)])
+
+    def residuals(self, points: Floats, weights: Floats) -> list[Floats]:
+        """For each part, numbers (n, terms) whose squares add up to its weighted penalty."""
+        return [
+            np.copysign(np.sqrt(weight * terms.cost), terms.slope)
+            for weight, terms in zip(weights, self._terms(points), strict=True)
+        ]
+
+    def expand(self, theta: Floats, weights: Floats, expected: list[Any] | None = None) -> "Expansion":
+        """The gradient and Hessian at `theta`. `expected` is from the last step's `foresee`."""
+        gradient, hessian = np.zeros(self.size), np.zeros((self.size, self.size))
+        terms = list(self._terms(theta, expected))
+        for part, weight, (_, slope, curvature) in zip(self.parts, weights, terms, strict=True):
+            transposed = part.operator.T
+            gradient[part.place] = weight * (transposed @ slope)
+            block = transposed.multiply(weight * curvature) @ part.operator
+            hessian[part.place, part.place] = block.toarray()
+        return Expansion(gradient, hessian, terms)
+
+    def foresee(self, expansion: "Expansion", step: Floats) -> list[Floats]:
+        """The slopes of the terms after a step, to first order."""
+        return [
+            terms.slope + terms.curvature * (part.operator @ step[part.place])
+            for part, terms in zip(self.parts, expansion.terms, strict=True)
+        ]
+
+    def _terms(self, points: Floats, expected: list[Any] | None = None) -> Iterator[Terms]:
+        for part, slopes in zip(self.parts, expected or [0.0] * len(self.parts), strict=True):
+            values = (part.operator @ points[..., part.place].T).T
+            yield part.regulariser.terms(values, part.span, slopes)
+
+
+class Expansion(NamedTuple):
+    gradient: Floats
+    hessian: Floats
+    terms: list[Terms]

@@ -1,0 +1,176 @@
+"""GR4J, the daily rainfall-runoff model of Perrin, Michel and Andréassian (2003)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from inverse.models.model import Compiled, Model, Setting
+from inverse.problems.parameters import Parameter
+from metaheuristics.compiled import simd
+from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.compiled.kernels import kernel
+from metaheuristics.support.errors import InputError
+from nn_da.networks.compiled import lanes
+
+# Each day depends on the day before, so the SIMD axis is a group of candidates. Its width is a
+# constant, so that the compiler can tell the rows of the state apart.
+LANES = 16
+X1, X2, PER_X1, PER_X3, SOIL, ROUTING, STATE = range(0, 7 * LANES, LANES)
+DAYS = 64  # simulated at a stretch, to stay in the fastest cache
+MAX_X4 = 1000.0
+# (1 - (1 + u)^(-1/4)) / u, highest power first: exact to rounding, as u stays below (4/9)^4.
+PERCOLATION_SERIES = tuple(
+    -math.prod((-0.25 - j) / (j + 1) for j in range(k)) for k in range(10, 0, -1)
+)
+
+
+@dataclass(frozen=True)
+class GR4J(Model):
+    """Streamflow from two inputs, precipitation and then potential evapotranspiration, in mm/day.
+
+    Its parameters are the capacities of the production store (x1) and the routing store (x3), the
+    groundwater exchange (x2) and the time base of the unit hydrograph (x4).
+
+    warm_up: days that only fill the stores.
+    production, routing: how full the stores are on the first day, from 0 to 1.
+    """
+
+    warm_up: int = 365
+    production: float = 0.3
+    routing: float = 0.5
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        return {
+            "x1": Parameter((10, 3000), log=True, unit="mm"),
+            "x2": Parameter((-10, 10), unit="mm/day"),
+            "x3": Parameter((1, 1000), log=True, unit="mm"),
+            "x4": Parameter((0.5, 10), log=True, unit="days"),
+        }
+
+    def bind(self, setting: Setting) -> Compiled:
+        order = setting.positions(self.parameters)
+        lower, upper = setting.parameters.lower[order], setting.parameters.upper[order]
+        if min(lower[0], lower[2], lower[3]) <= 0 or upper[3] > MAX_X4:
+            raise InputError(f"GR4J needs x1, x3 and x4 above 0, and x4 of at most {MAX_X4:g}.")
+        if not (0 <= self.production <= 1 and 0 <= self.routing <= 1):
+            raise InputError("GR4J's production and routing are fractions from 0 to 1.")
+        rain, evaporation = setting.series("precipitation", "potential evapotranspiration")
+        if (rain < 0).any():
+            raise InputError(f"Precipitation is negative in row {np.argmax(rain < 0) + 1}.")
+        catchment = Catchment(rain - evaporation, order, float(self.production), float(self.routing))
+        return Compiled(_simulate, catchment, len(rain), lanes=LANES)
+
+
+class Catchment(NamedTuple):
+    net_rain: Floats  # (days,), negative where evaporation wins
+    order: Integers  # where x1 to x4 stand in a point
+    production: float
+    routing: float
+
+
+@kernel
+def _simulate(catchment: Catchment, points: Floats, outputs: Floats) -> None:
+    days = len(catchment.net_rain)
+    state, inflow, flow = np.empty(STATE), np.empty(DAYS * LANES), np.empty(DAYS * LANES)
+    for first in range(0, len(points), LANES):
+        count = min(LANES, len(points) - first)
+        slow, quick = _start(catchment, points[first : first + count], state)
+        memory = (len(quick) - 1) * LANES  # for earlier days' rain that is still on its way
+        effective = np.zeros(memory + DAYS * LANES)
+        for start in range(0, days, DAYS):
+            length = min(DAYS, days - start)
+            _produce(state, catchment.net_rain[start : start + length], effective[memory:])
+            _delay(slow, effective, inflow)
+            _delay(quick, effective, flow)
+            _route(state, inflow, flow)
+            for i in range(memory):
+                effective[i] = effective[np.uint64(i + DAYS * LANES)]
+            for lane in range(count):
+                for day in range(length):
+                    outputs[first + lane, np.uint64(start + day)] = flow[day * LANES + lane]
+
+
+@kernel
+def _start(catchment: Catchment, points: Floats, state: Floats) -> tuple[Floats, Floats]:
+    """Set the state, and return both unit hydrographs by lag. Spare lanes repeat a point."""
+    order, longest = catchment.order, 1.0
+    for x4 in points[:, order[3]]:
+        longest = max(longest, x4 if x4 <= MAX_X4 else 1.0)
+    slow = np.empty((math.ceil(longest), lanes.LANES))
+    quick = np.empty((math.ceil(2 * longest), lanes.LANES))
+    for column in range(lanes.LANES):  # a register holds the lanes of more than one day
+        lane = column % LANES
+        point = points[min(lane, len(points) - 1)]
+        x1, x2, x3, x4 = point[order[0]], point[order[1]], point[order[2]], point[order[3]]
+        state[X1 + lane], state[PER_X1 + lane] = x1, 1.0 / x1
+        state[X2 + lane], state[PER_X3 + lane] = x2, 1.0 / x3
+        state[SOIL + lane] = catchment.production
+        state[ROUTING + lane] = catchment.routing * x3
+        for lag in range(len(slow)):
+            slow[lag, column] = 0.9 * (_s_curve((lag + 1) / x4) - _s_curve(lag / x4))
+        for lag in range(len(quick)):
+            before, after = lag / x4, (lag + 1) / x4
+            rising = _s_curve(after) - _s_curve(before)
+            falling = _s_curve(2.0 - before) - _s_curve(2.0 - after)
+            quick[lag, column] = 0.05 * (rising + falling)
+    return slow, quick
+
+
+@kernel(inline=True)
+def _s_curve(time: float) -> float:
+    share = min(max(time, 0.0), 1.0)
+    return share * share * math.sqrt(share)
+
+
+@kernel(simd=True)
+def _produce(state: Floats, net_rain: Floats, effective: Floats) -> None:
+    """The production store, held as a share of x1: what it lets through, flat (day, lane)."""
+    for day in range(len(net_rain)):
+        for lane in range(LANES):
+            effective[day * LANES + lane] = simd.tanh(net_rain[day] * state[PER_X1 + lane])
+    for day in range(len(net_rain)):
+        wet = 1.0 if net_rain[day] > 0.0 else 0.0
+        rain = wet * net_rain[day]
+        for lane in range(LANES):
+            before, drive = state[SOIL + lane], effective[day * LANES + lane]
+            # The paper's Ps and Es, each added to the store and simplified.
+            level = (before + wet * drive) + (1.0 - wet) * before * drive
+            level /= 1.0 + drive * (before - (1.0 - wet))
+            fourth = (level * (4.0 / 9.0)) ** 4
+            share = 0.0
+            for coefficient in PERCOLATION_SERIES:
+                share = share * fourth + coefficient
+            percolation = level * fourth * share
+            state[SOIL + lane] = level - percolation
+            kept = wet * (level - before)
+            effective[day * LANES + lane] = rain + state[X1 + lane] * (percolation - kept)
+
+
+@kernel
+def _delay(hydrograph: Floats, effective: Floats, delayed: Floats) -> None:
+    """Convolve. `effective` ends with the same DAYS days as `delayed`, and starts earlier."""
+    today = len(effective) - DAYS * LANES
+    for i in range(0, DAYS * LANES, lanes.LANES):
+        total = lanes.spread(0.0)
+        for lag in range(len(hydrograph)):
+            earlier = lanes.load(effective, (today + i - lag * LANES,))
+            total = lanes.add_product(total, lanes.load(hydrograph, (lag, 0)), earlier)
+        lanes.store(delayed, (i,), total)
+
+
+@kernel(simd=True)
+def _route(state: Floats, slow: Floats, flow: Floats) -> None:
+    """Pass `slow` through the routing store, and turn the quick `flow` into the whole flow."""
+    for day in range(DAYS):
+        for lane in range(LANES):
+            now = day * LANES + lane
+            filled = state[ROUTING + lane] * state[PER_X3 + lane]
+            exchange = state[X2 + lane] * filled**3 * math.sqrt(filled)
+            store = max(state[ROUTING + lane] + slow[now] + exchange, 0.0)
+            left = store / math.sqrt(math.sqrt(1.0 + (store * state[PER_X3 + lane]) ** 4))
+            state[ROUTING + lane] = left
+            flow[now] = store - left + max(flow[now] + exchange, 0.0)

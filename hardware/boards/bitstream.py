@@ -1,0 +1,142 @@
+"""Synthesis, place and route, and packing, with Yosys and nextpnr from pip."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hardware.boards.board import Board
+from hardware.boards.serial_link import LINK
+from hardware.rtl.plan import Plan
+from hardware.rtl.verilog import CORE, run_yosys
+from hardware.tools import ToolError, render, run_yowasp
+from metaheuristics.support.errors import InputError, RunError
+
+TOP = "retrodict_top"
+RESOURCES = {
+    "TRELLIS_COMB": "LUT",  # with those that serve as carry logic or as memory
+    "TRELLIS_FF": "FF",
+    "MULT18X18D": "DSP",
+    "DP16KD": "BRAM",
+    "ICESTORM_LC": "LUT",
+    "ICESTORM_DSP": "DSP",
+    "ICESTORM_RAM": "BRAM",
+}
+
+
+class Usage(NamedTuple):
+    used: int
+    available: int
+
+
+class Routed(NamedTuple):
+    """What a design takes of its part, and the fastest clock that its routing allows."""
+
+    resources: dict[str, Usage]
+    max_mhz: float
+
+
+def bitstream_name(board: Board) -> str:
+    return "network.bit" if board.chip.family == "ecp5" else "network.bin"
+
+
+def write_top(board: Board, clock_mhz: float, folder: Path) -> None:
+    """Write the top module, its PLL if the clock is not the board's own, and the pins."""
+    needs_pll = clock_mhz != board.clock.mhz
+    if needs_pll:
+        options = ["-i", str(board.clock.mhz), "-o", str(clock_mhz), "-f", "pll.v"]
+        log = run_yowasp("setting up the PLL", "nextpnr_ecp5", "ecppll", options, folder)
+        nearest = float(re.findall(r"clkout0 frequency: ([\d.]+)", log)[0])
+        if abs(nearest / clock_mhz - 1) > 1e-3:
+            raise InputError(f"The PLL cannot make {clock_mhz:g} MHz. The nearest is {nearest:g}.")
+    (folder / f"{TOP}.v").write_text(render("boards/top.v.j2", pll=needs_pll))
+    (folder / _pins_name(board)).write_text(render("boards/pins.j2", board=board))
+
+
+def make_bitstream(plan: Plan, board: Board, clock_mhz: float, folder: Path) -> Routed:
+    """Turn the Verilog in the folder into a bitstream there, or say what to change."""
+    family, pins = board.chip.family, _pins_name(board)
+    modules = [TOP, LINK, CORE, *(["pll"] if clock_mhz != board.clock.mhz else [])]
+    routed_file = "routed.txt"
+    if family == "ecp5":
+        options, packer = ["--lpf", pins, "--textcfg", routed_file], ["ecppack", "--compress"]
+    else:
+        options, packer = ["--pcf", pins, "--asc", routed_file], ["icepack"]
+    routed = place_and_route(plan, board, clock_mhz, modules, options, folder)
+    if routed.max_mhz < clock_mhz:
+        raise RunError(
+            f"Timing is missed: the routed design runs at up to {routed.max_mhz:.1f} MHz, not "
+            f"{clock_mhz:g}. Lower the clock, use fewer lanes, or raise the tolerance."
+        )
+    arguments = [*packer[1:], routed_file, bitstream_name(board)]
+    run_yowasp("packing the bitstream", f"nextpnr_{family}", packer[0], arguments, folder)
+    (folder / routed_file).unlink()
+    return routed
+
+
+def place_and_route(
+    plan: Plan,
+    board: Board,
+    clock_mhz: float,
+    modules: Sequence[str],
+    options: Sequence[str],
+    folder: Path,
+) -> Routed:
+    """Synthesise and route Verilog files, the first being the top, with `options` for nextpnr."""
+    chip = board.chip
+    flip_flops = _synthesise(plan, board, modules, folder)
+    device = [chip.option, "--package", board.package]
+    if chip.family == "ecp5":
+        device += ["--speed", str(board.speed)]
+    timing = ["--freq", str(clock_mhz), "--timing-allow-fail"]
+    tool, arguments = (
+        f"nextpnr_{chip.family}",
+        [*device, *timing, "--json", "netlist.json", *options],
+    )
+    try:
+        log = run_yowasp("placing and routing", tool, tool, arguments, folder)
+    except ToolError as error:
+        _refuse_if_too_large(plan, board, _resources(error.log))
+        raise
+    (folder / "nextpnr.log").write_text(log)
+    (folder / "netlist.json").unlink()
+    resources = _resources(log)
+    resources.setdefault(
+        "FF", Usage(flip_flops, resources["LUT"].available)
+    )  # one to an iCE40 cell
+    max_mhz = float(re.findall(r"Max frequency for clock .*: ([\d.]+) MHz", log)[-1])
+    return Routed({name: resources[name] for name in ("LUT", "FF", "DSP", "BRAM")}, max_mhz)
+
+
+def _pins_name(board: Board) -> str:
+    return "pins.lpf" if board.chip.family == "ecp5" else "pins.pcf"
+
+
+def _synthesise(plan: Plan, board: Board, modules: Sequence[str], folder: Path) -> int:
+    """Write netlist.json, and count its flip-flops."""
+    chip = board.chip
+    steps = [f"read_verilog {' '.join(f'{module}.v' for module in modules)}"]
+    if plan.tables and plan.multipliers > chip.multipliers:
+        # Leave the hard multipliers to the lanes, and make the activations' from logic.
+        steps += ["proc", "wreduce", f"alumacc {CORE}.activation"]
+    synthesis = "synth_ecp5" if chip.family == "ecp5" else "synth_ice40 -dsp"
+    steps.append(f"{synthesis} -top {modules[0]} -json netlist.json")
+    run_yosys("synthesising", "; ".join([*steps, "tee -o cells.json stat -json"]), folder)
+    cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
+    return sum(count for cell, count in cells.items() if "FF" in cell)
+
+
+def _resources(log: str) -> dict[str, Usage]:
+    lines = re.findall(r"(\w+): +(\d+)/ *(\d+)", log)
+    return {RESOURCES[cell]: Usage(int(n), int(of)) for cell, n, of in lines if cell in RESOURCES}
+
+
+def _refuse_if_too_large(plan: Plan, board: Board, resources: dict[str, Usage]) -> None:
+    lacking = [f"{n} {name} of its {of}" for name, (n, of) in resources.items() if n > of]
+    if lacking:
+        fewer_lanes = f"fewer lanes than {plan.lanes}, " if plan.lanes > 1 else ""
+        raise RunError(
+            f"The design does not fit the {board.part}: it needs {' and '.join(lacking)}. Use "
+            f"{fewer_lanes}a larger tolerance or part, guarantee: sampled, or a smaller network."
+        )

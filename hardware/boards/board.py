@@ -1,0 +1,92 @@
+"""What the open tools must know about a board: its part, its clock and its pins."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from metaheuristics.support.errors import InputError, unknown
+
+
+class Part(NamedTuple):
+    family: str
+    option: str
+    """What selects it in nextpnr."""
+    multipliers: int
+    multiplier_bits: int
+
+
+PARTS = {
+    "iCE40UP5K": Part("ice40", "--up5k", 8, 16),
+    "LFE5U-12F": Part("ecp5", "--12k", 28, 18),
+} | {
+    f"LFE5{series}-{size}F": Part("ecp5", f"--{prefix}{size}k", multipliers, 18)
+    for series, prefix in (("U", ""), ("UM", "um-"), ("UM5G", "um5g-"))
+    for size, multipliers in ((25, 28), (45, 72), (85, 156))
+}
+
+Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9]+$")]  # safe in constraint files and commands
+
+
+class _Keys(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+class Clock(_Keys):
+    pin: Word
+    mhz: float = Field(gt=0)
+
+
+class Uart(_Keys):
+    rx: Word
+    """The pin on which the FPGA receives."""
+    tx: Word
+    baud: int = Field(default=1_000_000, gt=0)
+
+
+class Board(_Keys):
+    """The keys of a board's YAML file."""
+
+    part: str
+    package: Word
+    speed: int = Field(default=6, ge=6, le=8)
+    clock: Clock
+    uart: Uart
+    io_standard: Word = "LVCMOS33"
+    program: str = "openFPGALoader"
+    """The command that programs the board, without the bitstream. It is shown, never run."""
+
+    @field_validator("part")
+    @classmethod
+    def _known_part(cls, part: str) -> str:
+        for name in PARTS:
+            if name.lower() == part.lower():
+                return name
+        raise unknown("part", part, PARTS)
+
+    @property
+    def chip(self) -> Part:
+        return PARTS[self.part]
+
+
+@cache
+def shipped_boards() -> dict[str, Board]:
+    listing = yaml.safe_load(Path(__file__).with_name("boards.yaml").read_text(encoding="utf-8"))
+    return {name: Board(**keys) for name, keys in listing.items()}
+
+
+def read_board(path: Path) -> Board:
+    try:
+        return Board.model_validate(yaml.safe_load(path.read_bytes()))
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"The board file {path} cannot be read: {error}") from None
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, fault['loc'])) or 'file'}: {fault['msg']}"
+            for fault in error.errors()
+        )
+        raise InputError(f"In the board file {path}, {'; '.join(faults)}") from None

@@ -1,0 +1,131 @@
+"""The board's side of the serial link, around the core. `host/protocol.py` describes the frames."""
+
+from typing import Any
+
+from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, ResetSignal, Signal
+from amaranth.lib import wiring
+from amaranth.lib.fifo import SyncFIFOBuffered
+from amaranth.lib.wiring import In, Out
+
+from hardware.boards.uart import Receiver, Transmitter
+from hardware.host.protocol import DIGEST_BITS, GROUP_BITS, QUEUE_BYTES, frame_bytes, groups
+from hardware.rtl.core import core_signature
+from hardware.rtl.plan import Plan
+from hardware.rtl.verilog import CORE
+
+
+class Link(wiring.Component):
+    """Feeds requests to the core as they arrive, and replies to those whose check bytes fit."""
+
+    def __init__(self, plan: Plan, bit_cycles: int) -> None:
+        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1)})
+        self.design, self.bit_cycles = plan.design, bit_cycles
+        self.core = core_signature(plan).create(path=("core",))
+        request = frame_bytes(len(plan.design.ports.low), len(self.core.in_data))
+        self.queue = SyncFIFOBuffered(width=8, depth=max(QUEUE_BYTES, request))
+        self.transmitter = Transmitter(bit_cycles)
+        self.sums = Signal(GROUP_BITS, name="sum"), Signal(GROUP_BITS, name="sum_of_sums")
+        self.group = Signal(range(groups(DIGEST_BITS)), name="group")
+        self.tag, self.identify = Signal(6, name="tag"), Signal(name="identify")
+        self.restart = Signal(name="restart")
+
+    def elaborate(self, platform: Any) -> Module:
+        m, queue = Module(), self.queue
+        m.submodules.receiver = receiver = Receiver(self.bit_cycles)
+        m.submodules.transmitter, m.submodules.queue = self.transmitter, queue
+        wires = {
+            f"{'i' if member.flow == In else 'o'}_{name}": getattr(self.core, name)
+            for name, member in self.core.signature.members.items()
+        }
+        reset = ResetSignal() | self.restart
+        m.submodules.core = Instance(CORE, i_clk=ClockSignal(), i_rst=reset, **wires)
+        m.d.comb += [receiver.rx.eq(self.rx), self.tx.eq(self.transmitter.tx)]
+        m.d.comb += [queue.w_data.eq(receiver.byte), queue.w_en.eq(receiver.valid)]
+        m.d.sync += self.restart.eq(0)
+        with m.FSM():
+            self._receive(m)
+            self._reply(m)
+        return m
+
+    def _receive(self, m: Module) -> None:
+        queue, core, byte = self.queue, self.core, self.queue.r_data[:GROUP_BITS]
+        inputs, size = len(self.design.ports.low), groups(len(core.in_data))
+        word, taken = Signal(size * GROUP_BITS), Signal(range(inputs))
+        header = queue.r_rdy & queue.r_data[-1]
+        m.d.comb += core.in_data.eq(word)
+
+        def data_byte() -> Any:
+            """Entered when a data byte comes. A header instead means that the frame was cut."""
+            m.d.comb += queue.r_en.eq(~header)
+            with m.If(header):
+                m.next = "header"
+            return m.Elif(queue.r_rdy)
+
+        with m.State("header"):
+            m.d.comb += queue.r_en.eq(1)
+            m.d.sync += [Cat(self.tag, self.identify).eq(byte), Cat(self.sums).eq(Cat(byte, byte))]
+            m.d.sync += [self.group.eq(0), taken.eq(0), self.restart.eq(1)]
+            with m.If(header & byte[-1]):
+                m.next = "check"
+            with m.Elif(header):
+                m.next = "word"
+        with m.State("word"), data_byte():
+            m.d.sync += word.eq(Cat(word[GROUP_BITS:], byte))
+            with self._last_group(m, byte, size):
+                m.next = "feed"
+        with m.State("feed"):  # the restart has left the core ready
+            m.d.comb += core.in_valid.eq(1)
+            m.d.sync += taken.eq(taken + 1)
+            m.next = "word"
+            with m.If(taken == inputs - 1):
+                m.next = "check"
+        for state, expected, following in (
+            ("check", self.sums[0], "second check"),
+            ("second check", self.sums[1], "reply"),
+        ):
+            with m.State(state), data_byte():
+                m.next = "header"
+                with m.If(byte == expected):
+                    m.next = following
+
+    def _reply(self, m: Module) -> None:
+        core, line = self.core, self.transmitter.bytes
+        digest, byte = Const(int(self.design.digest, 16), DIGEST_BITS), Signal(GROUP_BITS)
+        m.d.comb += line.payload[:GROUP_BITS].eq(byte)
+
+        with m.State("reply"):
+            m.d.comb += [byte.eq(Cat(self.tag, core.out_saturated)), line.payload[-1].eq(1)]
+            m.d.comb += line.valid.eq(self.identify | core.out_valid)
+            with m.If(line.valid & line.ready):
+                self._add_to_sums(m, byte)
+                m.next = "result"
+        with m.State("result"):
+            result = core.out_data.as_unsigned().word_select(self.group, GROUP_BITS)
+            m.d.comb += byte.eq(
+                Mux(self.identify, digest.word_select(self.group, GROUP_BITS), result)
+            )
+            m.d.comb += line.valid.eq(self.identify | core.out_valid)
+            size = Mux(self.identify, groups(DIGEST_BITS), groups(len(core.out_data)))
+            with m.If(line.valid & line.ready), self._last_group(m, byte, size):
+                m.d.comb += core.out_ready.eq(1)
+                with m.If(self.identify | core.out_last):
+                    m.next = "sum"
+        for state, value, following in (
+            ("sum", self.sums[0], "second sum"),
+            ("second sum", self.sums[1], "header"),
+        ):
+            with m.State(state):
+                m.d.comb += [byte.eq(value), line.valid.eq(1)]
+                with m.If(line.ready):
+                    m.next = following
+
+    def _last_group(self, m: Module, byte: Any, size: Any) -> Any:
+        """Count a word's group. The result is entered if it was the last of `size`."""
+        self._add_to_sums(m, byte)
+        last = self.group + 1 == size
+        m.d.sync += self.group.eq(Mux(last, 0, self.group + 1))
+        return m.If(last)
+
+    def _add_to_sums(self, m: Module, byte: Any) -> None:
+        first, second = self.sums
+        m.d.sync += [first.eq(first + byte), second.eq(second + first + byte)]

@@ -1,0 +1,73 @@
+"""What a network would cost as firmware, for `nn_da.search(cost=...)`."""
+
+import math
+from dataclasses import dataclass
+
+from hardware.fixed.design import Design
+from hardware.fixed.formats import Tolerance, absolute_tolerances, narrowest, with_ranges
+from hardware.rtl.plan import Plan
+from hardware.targets import MAX_LANES, Targets
+from metaheuristics.support.errors import InputError
+from nn_da import Network
+
+FREE_BITS = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Keeps a search to networks whose Verilog core fits, and prefers those that need few bits.
+
+    Args:
+        multipliers: The most hard multipliers (DSP blocks).
+        memory_bits: The most bits of weights, biases and activation tables.
+        latency_cycles: The most clock cycles for one sample.
+        board: An open board, whose part sets the width of a multiplier. Otherwise that is 18.
+        tolerance, relative: As they will be given to `build`.
+        bit_penalty: The share by which each further bit of the multipliers' operands worsens a
+            network's score. Large weights amplify rounding errors, and so cost bits.
+    """
+
+    multipliers: int | None = None
+    memory_bits: int | None = None
+    latency_cycles: int | None = None
+    board: str | None = None
+    tolerance: Tolerance = 1e-4
+    relative: bool = False
+    bit_penalty: float = 0.05
+
+    def __post_init__(self) -> None:
+        Targets(board=self.board)
+        for name in ("multipliers", "memory_bits", "latency_cycles"):
+            if (limit := getattr(self, name)) is not None and not limit >= 1:
+                raise InputError(f"{name} must be 1 or more, not {limit!r}.")
+        if not self.bit_penalty >= 0:
+            raise InputError(f"bit_penalty must be 0 or more, not {self.bit_penalty!r}.")
+
+    def __call__(self, network: Network) -> float:
+        """The factor on the network's score, which is infinite if it is over budget."""
+        plan = self.plan(network)
+        if plan is None:
+            return math.inf
+        bits = (plan.operand_bits + plan.weight_bits) / 2
+        return float((1 + self.bit_penalty) ** max(bits - FREE_BITS, 0))
+
+    def plan(self, network: Network) -> Plan | None:
+        """The core with the fewest `.lanes` that keeps to the budget, if there is one."""
+        network = with_ranges(network, None)
+        tolerances = absolute_tolerances(network, self.tolerance, self.relative)
+        try:
+            design = narrowest(network, tolerances)
+        except InputError:  # the tolerance is out of this network's reach
+            return None
+        return self._fewest_lanes(design)
+
+    def _fewest_lanes(self, design: Design) -> Plan | None:
+        multiplier_bits = Targets(board=self.board).plan(design).multiplier_bits
+        for lanes in range(1, min(max(design.network.sizes[:-1]), MAX_LANES) + 1):
+            plan = Plan(design, lanes, multiplier_bits)
+            if plan.multipliers > (self.multipliers or math.inf):
+                break
+            small = plan.memory_bits <= (self.memory_bits or math.inf)
+            if small and plan.latency <= (self.latency_cycles or math.inf):
+                return plan
+        return None

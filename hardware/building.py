@@ -1,0 +1,120 @@
+"""`build`: from a network to checked firmware in a folder."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hardware.boards.bitstream import make_bitstream
+from hardware.datasheet import datasheet
+from hardware.firmware import Firmware
+from hardware.fixed.design import Design
+from hardware.fixed.formats import SAMPLES, Tolerance, quantise, sample_inputs
+from hardware.folder import check_free, publish
+from hardware.hls.vendor import synthesise
+from hardware.targets import Targets
+from hardware.workshop import VECTORS, Workshop, sample_words
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.support.errors import RunError
+from nn_da import Network
+
+SIMULATED_PRODUCTS = 2_000_000
+"""A simulation gets as many rows as make this many products, which takes about a second."""
+
+
+def build(
+    network: Network,
+    input_ranges: ArrayLike | None = None,
+    out: str | os.PathLike[str] = "firmware",
+    *,
+    tolerance: Tolerance = 1e-4,
+    relative: bool = False,
+    guarantee: str = "proved",
+    hls: bool = True,
+    verilog: bool = False,
+    board: str | os.PathLike[str] | None = None,
+    part: str | None = None,
+    clock_mhz: float | None = None,
+    reuse_factor: int | None = None,
+    lanes: int | None = None,
+    vendor: bool = True,
+    rng: Seed = 0,
+) -> Firmware:
+    """Make firmware that differs from `network.predict` by at most `tolerance`, and check it.
+
+    Args:
+        input_ranges: Each input's lowest and highest value (inputs, 2); by default the network's
+            own. The bound holds within them. Outside, inputs saturate and raise a flag.
+        out: The folder to write. Only the untouched files of an earlier build are replaced.
+        tolerance: In the outputs' units: one number, one per output, or a mapping by name.
+        relative: Whether the tolerance is a share of each output's range instead.
+        guarantee: "proved", or "sampled" for fewer bits that meet the tolerance on samples only.
+        hls: Whether to write the hls4ml project of a Vitis IP block.
+        verilog: Whether to write the Verilog core. `lanes` and the open boards imply it.
+        board: For a bitstream, "ulx3s-12f", "-25f", "-45f" or "-85f", "icebreaker", or a board's
+            YAML file. For an hls4ml accelerator, "pynq-z2", "zcu102", or "alveo-u50", "-u200",
+            "-u250" or "-u280".
+        part: The AMD part of the Vitis project.
+        clock_mhz: By default 100, or an open board's own oscillator.
+        reuse_factor: How often hls4ml uses a multiplier per sample. By default 1, or what fits
+            the accelerator's board.
+        lanes: The products that the Verilog core makes per cycle. By default 1.
+        vendor: Whether to run AMD's tools on the hls4ml projects, if they are on PATH.
+        rng: Seeds the inputs on which the error is measured.
+
+    Raises:
+        InputError: If the tolerance is out of reach, with the best one that is not.
+        RunError: If a tool is missing, a check fails, or the design misses its part or clock.
+            Nothing has then been written to `out`.
+    """
+    targets = Targets(hls, verilog, board, part, clock_mhz, reuse_factor, lanes)
+    targets.check_tools()
+    out, rng = Path(out).absolute(), np.random.default_rng(rng)
+    design = quantise(
+        network, input_ranges, tolerance=tolerance, relative=relative, guarantee=guarantee, rng=rng
+    )
+    errors = _measure(design, sample_inputs(design.network, SAMPLES, rng))
+
+    workshop = Workshop(design, targets)
+    workshop.write_host()
+    projects = {name: p for name, p in workshop.projects.items() if hls or p.board}
+    engines = [*projects, *["rtl"] * targets.has_core, *["uart"] * bool(workshop.link)]
+    checked = {name: _check_engine(workshop, name) for name in engines}
+    check_free(workshop.files, out)  # before the slow tools as well as after them
+
+    reports = {
+        name: synthesise(project, workshop.folder(name)) if vendor else None
+        for name, project in projects.items()
+    }
+    routed = None
+    if workshop.board:
+        routed = make_bitstream(workshop.plan, workshop.board, targets.clock, workshop.folder("rtl"))
+    firmware = Firmware(design, out, guarantee, errors, checked, reports, routed, workshop)
+    (workshop.files / "firmware.md").write_text(datasheet(firmware), encoding="utf-8")
+    publish(workshop.files, out)
+    return firmware
+
+
+def _measure(design: Design, x: Floats) -> Floats:
+    errors = design.predict(x) - design.network.predict(x)
+    allowed = np.minimum(design.bounds, design.tolerances)
+    for name, error, limit in zip(
+        design.ports.output_names, np.abs(errors).max(axis=0), allowed, strict=True
+    ):
+        if not error <= limit:
+            raise RunError(
+                f"Output {name!r} is off by {error:.3g}, past the {limit:.3g} allowed. With "
+                "guarantee: sampled, the samples missed its worst inputs; use the proof instead."
+            )
+    return errors
+
+
+def _check_engine(workshop: Workshop, name: str) -> int:
+    """Compare a back end with the integer model, and count the rows."""
+    design = workshop.design
+    rows = min(max(SIMULATED_PRODUCTS // design.network.size, VECTORS), SAMPLES)
+    words = workshop.vectors if name == "uart" else sample_words(design, rows)
+    if not np.array_equal(workshop.engine(name)(words), design.run_words(words)):
+        raise RunError(f"The {name} simulation differs from the integer model. This is a bug.")
+    return len(words)

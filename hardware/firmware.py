@@ -1,0 +1,110 @@
+"""What `build` returns."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hardware.boards.bitstream import Routed, bitstream_name
+from hardware.fixed.design import Design
+from hardware.folder import publish
+from hardware.hls.vendor import commands
+from hardware.host.driver import Device
+from hardware.host.ports import INTERFACE, Answer
+from hardware.workshop import Workshop
+from metaheuristics.compiled.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Firmware:
+    """Firmware that has been written to `folder` and checked."""
+
+    design: Design
+    """The integers, their formats, and the bound and tolerance of each output."""
+    folder: Path
+    guarantee: str
+    errors: Floats
+    """Firmware minus network (samples, outputs), on corners and random inputs in range."""
+    checked: dict[str, int]
+    """Per engine, the rows on which it equalled the integer model bit for bit."""
+    vendor_reports: dict[str, dict[str, float] | None]
+    """Per hls4ml project, the vendor tool's estimates, or None if it was not run."""
+    routed: Routed | None
+    """The resources and fastest clock of the bitstream, if there is one."""
+    workshop: Workshop
+
+    @property
+    def bound(self) -> float:
+        """The proved limit of any output's error, for every input within the ranges."""
+        return float(self.design.bounds.max())
+
+    @property
+    def max_error(self) -> float:
+        """The largest error that was measured."""
+        return float(np.abs(self.errors).max())
+
+    @property
+    def bitstream(self) -> Path | None:
+        board = self.workshop.board
+        return self.folder / "rtl" / bitstream_name(board) if board else None
+
+    @property
+    def next_steps(self) -> list[str]:
+        """The shell commands that program the board, or run the vendor's tools."""
+        steps = []
+        if board := self.workshop.board:
+            steps.append(f"{board.program} {shlex.quote(str(self.bitstream))}")
+            steps.append(f"cd {shlex.quote(str(self.folder))} && python -m host /dev/ttyUSB0")
+        for name, report in self.vendor_reports.items():
+            remaining = commands(self.workshop.projects[name])[bool(report) :]
+            if remaining and not board:
+                steps.append(
+                    " && ".join([f"cd {shlex.quote(str(self.folder / name))}", *remaining])
+                )
+        return steps
+
+    def simulate(self, x: ArrayLike, engine: str = "model") -> Floats:
+        """The outputs (n, outputs) for inputs (n, inputs), both in the user's units.
+
+        The engine is "model" (NumPy integers), "hls" or "accelerator" (an hls4ml project's C
+        simulation), "rtl" (the Verilog core), or "uart" (the host driver, the link and the core).
+        All give the same bits. One that the build left out is compiled on first use.
+        Inputs outside the ranges saturate, with a warning.
+        """
+        return self.design.predict(x, self.workshop.engine(engine))
+
+    def predict(self, x: ArrayLike) -> Floats:
+        """As `Network.predict`, so that firmware can take a network's place."""
+        return self.design.predict(x)
+
+    def run(self, x: ArrayLike, engine: str = "model") -> Answer:
+        """As `simulate`, but with the flag that the engine raises for each saturated row."""
+        return self.design.run(x, self.workshop.engine(engine))
+
+    def connect(self, port: str) -> Device:
+        """Open the programmed board on a serial port, such as "/dev/ttyUSB0"."""
+        return Device(port, self.folder / "host" / INTERFACE.name)
+
+    def add_files(self, write: Callable[[Path], object]) -> None:
+        """Add what `write(folder)` writes, such as a report, as files that a build may replace."""
+        write(self.workshop.files)
+        publish(self.workshop.files, self.folder)
+
+    def plot(self) -> "Figure":
+        """The measured errors against the bound, and what the bound is made of."""
+        from hardware.plots import plot_errors
+
+        return plot_errors(self.design, self.errors)
+
+    def __repr__(self) -> str:
+        return (
+            f"Firmware({self.design.network!r}, bound={self.bound:.3g}, "
+            f"max_error={self.max_error:.3g}, folder={str(self.folder)!r})"
+        )

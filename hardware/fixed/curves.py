@@ -1,0 +1,101 @@
+"""The activation functions, with the exact extremes of their derivatives on any interval."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import Hermite, Polynomial
+
+from metaheuristics.compiled.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A function f, of which order 0 is f itself, order 1 its slope, and so on."""
+
+    derivative: Callable[[int, Floats], Floats]
+    turning_points: Callable[[int], Floats] = lambda order: np.zeros(1)
+    """Includes every z at which that derivative has a local extreme."""
+
+    def extremes(self, order: int, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest value of a derivative on each of the intervals."""
+        inside = np.clip(self.turning_points(order)[:, None], low, high)
+        values = self.derivative(order, np.vstack([low, high, inside]))
+        return values.min(axis=0), values.max(axis=0)
+
+    def peak(self, order: int, low: Floats, high: Floats) -> Floats:
+        """The greatest magnitude of a derivative on each of the intervals."""
+        least, greatest = self.extremes(order, low, high)
+        return np.maximum(-least, greatest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Saturating(Curve):
+    """A curve that is symmetric about z = 0, and from there moves steadily towards a limit."""
+
+    odd: bool
+    limit: float
+    reach: Callable[[float], float]
+    """The z beyond which the curve is within a given distance of its limit."""
+
+
+@cache
+def _tanh_polynomial(order: int) -> Polynomial:
+    """Each derivative of tanh is a polynomial in tanh, because tanh' = 1 - tanh²."""
+    if order == 0:
+        return Polynomial([0, 1])
+    return _tanh_polynomial(order - 1).deriv() * Polynomial([1, 0, -1])
+
+
+def _tanh(order: int, z: Floats) -> Floats:
+    return np.asarray(_tanh_polynomial(order)(np.tanh(z)))
+
+
+@cache
+def _tanh_turns(order: int) -> Floats:
+    roots = _tanh_polynomial(order).deriv().roots().real
+    return np.asarray(np.arctanh(roots[np.abs(roots) < 1]))
+
+
+def _logistic(order: int, z: Floats) -> Floats:
+    return _tanh(order, z / 2) * 0.5 ** (order + 1) + 0.5 * (order == 0)
+
+
+def _gaussian(order: int, z: Floats) -> Floats:
+    near = z.clip(-30, 30)  # beyond, float64 holds only zero, and the polynomial could overflow
+    return np.asarray(Hermite.basis(order)(-near) * np.exp(-near * near))
+
+
+@cache
+def _gaussian_turns(order: int) -> Floats:
+    return np.asarray(Hermite.basis(order + 1).roots().real)
+
+
+def _softsign(order: int, z: Floats) -> Floats:
+    if order == 0:
+        return np.asarray(z / (1 + np.abs(z)))
+    sign = np.where(z < 0, 1.0, -1.0) ** (order + 1)
+    return np.asarray(sign * math.factorial(order) * (1 + np.abs(z)) ** -(order + 1.0))
+
+
+CURVES: dict[str, Curve] = {
+    "tanh": Saturating(
+        _tanh, _tanh_turns, odd=True, limit=1.0, reach=lambda gap: math.log(2 / gap) / 2
+    ),
+    "logistic": Saturating(
+        _logistic,
+        lambda order: 2 * _tanh_turns(order),
+        odd=True,
+        limit=1.0,
+        reach=lambda gap: -math.log(gap),
+    ),
+    "gaussian": Saturating(
+        _gaussian, _gaussian_turns, odd=False, limit=0.0, reach=lambda gap: (-math.log(gap)) ** 0.5
+    ),
+    "softsign": Saturating(_softsign, odd=True, limit=1.0, reach=lambda gap: 1 / gap),
+    # These two need no table, and so no derivative past the slope.
+    "relu": Curve(lambda order, z: np.heaviside(z, 0) if order else np.maximum(z, 0)),
+    "linear": Curve(lambda order, z: np.ones_like(z) if order else z),
+}

@@ -1,0 +1,171 @@
+"""Choosing the narrowest formats that meet a tolerance."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hardware.fixed.curves import CURVES, Saturating
+from hardware.fixed.design import Design, Source, describe, input_ranges
+from hardware.fixed.layers import TINY, TooWide
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.support.errors import InputError, unknown
+from nn_da import Network
+
+MIN_BITS, MAX_BITS = 4, 46  # wider words would be finer than the float64 reference
+GUARANTEES = ("proved", "sampled")
+MAX_WEIGHTS = 100_000
+SAMPLES = 20_000
+SAMPLED_MARGIN = 2 / 3
+"""The share of the tolerance that sampled errors may use, which leaves room for unseen inputs."""
+
+Tolerance = ArrayLike | Mapping[str, float]
+
+
+def quantise(
+    network: Network,
+    input_ranges: ArrayLike | None = None,
+    *,
+    tolerance: Tolerance = 1e-4,
+    relative: bool = False,
+    guarantee: str = "proved",
+    rng: Seed = 0,
+) -> Design:
+    """The integer description that `build` would use, without any file or tool.
+
+    The arguments are those of `build`. The result has `.bounds` and a bit-exact `.predict`.
+    """
+    network = with_ranges(network, input_ranges)
+    if guarantee not in GUARANTEES:
+        raise unknown("guarantee", guarantee, GUARANTEES)
+    tolerances = absolute_tolerances(network, tolerance, relative)
+    if guarantee == "proved":
+        return narrowest(network, tolerances)
+    return _narrowest_on_samples(network, tolerances, sample_inputs(network, SAMPLES, rng))
+
+
+def with_ranges(network: Network, ranges: ArrayLike | None) -> Network:
+    if not isinstance(network, Network):
+        raise InputError(
+            f"Firmware is built from an nn_da.Network, not a {type(network).__name__}. "
+            "Use Network.load(path) or Network.from_keras(model)."
+        )
+    if network.size > MAX_WEIGHTS:
+        raise InputError(
+            f"The network has {network.size:,} weights. Firmware keeps them all on the chip, and "
+            f"takes at most {MAX_WEIGHTS:,}."
+        )
+    if ranges is not None:
+        return network.replace(input_ranges=ranges)
+    if network.input_ranges is None:
+        raise InputError(
+            "The network does not record the ranges of its inputs, and the error bound holds only "
+            f"within them. Give a lowest and highest value for {', '.join(network.input_names)}."
+        )
+    return network
+
+
+def absolute_tolerances(network: Network, tolerance: Tolerance, relative: bool) -> Floats:
+    """One tolerance per output, in its own units."""
+    names = network.output_names
+    if isinstance(tolerance, Mapping):
+        for name in tolerance.keys() - set(names):
+            raise unknown("output", name, names)
+        tolerance = [tolerance.get(name, np.nan) for name in names]
+    try:
+        tolerances = np.broadcast_to(np.asarray(tolerance, dtype=np.float64), len(names))
+    except (TypeError, ValueError):
+        tolerances = np.array([np.nan])
+    if not (np.isfinite(tolerances) & (tolerances > 0)).all():
+        raise InputError(
+            f"tolerance must be one positive number, or one for each of {', '.join(names)}; "
+            f"it is {tolerance}."
+        )
+    if not relative:
+        return tolerances
+    # Samples can only understate a range, which errs on the strict side.
+    outputs = network.predict(sample_inputs(network, SAMPLES, 0))
+    return np.asarray(tolerances * np.ptp(outputs, axis=0))
+
+
+def sample_inputs(network: Network, count: int, rng: Seed) -> Floats:
+    """Rows within the ranges, of which every fourth is a corner."""
+    low, high = input_ranges(network).T
+    shares = np.random.default_rng(rng).random((count, len(low)))
+    shares[::4] = shares[::4].round()
+    return np.asarray((low + shares * (high - low)).clip(low, high))
+
+
+def narrowest(network: Network, tolerances: Floats) -> Design:
+    """Meet the tolerances, then take bits away, the cheapest first, until none can be spared."""
+    widest, design = _widest(network, tolerances)
+    _refuse_unreachable(network, design.bounds, tolerances)
+
+    def share(source: Source) -> float:
+        return float((design.errors[source] / tolerances).max())
+
+    # A bit halves a source's error, so this gives each about an equal share of the tolerance.
+    bits = {}
+    for source, most in widest.items():
+        spare = -math.log2(share(source) * len(widest) + TINY)
+        bits[source] = min(max(most - math.floor(spare), MIN_BITS), most)
+    design = describe(network, bits, tolerances)
+    while (design.bounds > tolerances).any():
+        bits[max((source for source in bits if bits[source] < widest[source]), key=share)] += 1
+        design = describe(network, bits, tolerances)
+
+    candidates = list(bits)
+    while candidates := [source for source in candidates if bits[source] > MIN_BITS]:
+        source = min(candidates, key=share)
+        trial = describe(network, bits | {source: bits[source] - 1}, tolerances)
+        if (trial.bounds <= tolerances).all():
+            design = trial
+            bits[source] -= 1
+        else:
+            candidates.remove(source)
+    return design
+
+
+def _narrowest_on_samples(network: Network, tolerances: Floats, x: Floats) -> Design:
+    """Let the bound double for as long as the errors on x stay within the tolerances."""
+    exact = network.predict(x)
+
+    def needed(design: Design) -> Floats:
+        sampled = np.abs(design.predict(x) - exact).max(axis=0) / SAMPLED_MARGIN
+        return np.asarray(np.minimum(sampled, design.bounds))
+
+    design = _widest(network, tolerances)[1]
+    _refuse_unreachable(network, needed(design), tolerances)
+    allowed = np.maximum(tolerances, design.bounds)
+    for doublings in range(MAX_BITS):
+        narrower = narrowest(network, allowed * 2**doublings)
+        if (needed(narrower) > tolerances).any():
+            break
+        design = narrower
+    return replace(design, tolerances=tolerances)
+
+
+def _widest(network: Network, tolerances: Floats) -> tuple[dict[Source, int], Design]:
+    sources = [Source("inputs")]
+    for index, activation in enumerate(network.activations):
+        sources += [Source("weights", index), Source("sums", index)]
+        if isinstance(CURVES[activation], Saturating):
+            sources.append(Source("table", index))
+    for width in range(MAX_BITS, MIN_BITS, -1):
+        with contextlib.suppress(TooWide, FloatingPointError), np.errstate(over="raise"):
+            bits = dict.fromkeys(sources, width)
+            return bits, describe(network, bits, tolerances)
+    raise TooWide
+
+
+def _refuse_unreachable(network: Network, best: Floats, tolerances: Floats) -> None:
+    for name, reachable, asked in zip(network.output_names, best, tolerances, strict=True):
+        if reachable > asked:
+            raise InputError(  # the factor keeps two digits from rounding the figure down
+                f"The tolerance {asked:.2g} of output {name!r} is out of reach: the best reachable "
+                f"one is {reachable * 1.05:.2g}. Ask for that, narrow the input ranges, or train "
+                "with weight decay."
+            )

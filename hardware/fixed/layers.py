@@ -1,0 +1,163 @@
+"""One layer in integers, and the errors that it adds by itself."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hardware.fixed.curves import CURVES, Saturating
+from hardware.fixed.tables import Table, fit_table
+from hardware.fixed.words import MAX_SHIFT, saturate, shifted_product, width
+from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.support.errors import InputError
+
+BIAS_SHIFT = 2
+"""A bias is this many bits finer than the sum."""
+EPSILON = float(np.finfo(np.float64).eps)
+TINY = 1e-100
+
+
+@dataclass(frozen=True)
+class Layer:
+    """sum = floor(words @ weights / 2^shift + biases / 2^BIAS_SHIFT), saturated and activated."""
+
+    weights: Integers
+    biases: Integers
+    shift: int
+    activation: str
+    table: Table | None
+    input_bits: int
+    sum_bits: int
+    output_bits: int
+
+    @property
+    def weight_bits(self) -> int:
+        return width(self.weights)
+
+    @property
+    def aligned_biases(self) -> list[int]:
+        """The biases in the units of the products."""
+        return [int(bias) << (self.shift - BIAS_SHIFT) for bias in self.biases]
+
+    @property
+    def accumulator_bits(self) -> int:
+        """The bits that hold every partial sum exactly."""
+        columns = np.abs(self.weights).astype(object).sum(axis=0) << (self.input_bits - 1)
+        largest = max(columns + np.abs(np.array(self.aligned_biases, dtype=object)))
+        return max(int(largest).bit_length() + 1, self.shift + self.sum_bits)
+
+    def __call__(self, words: Integers) -> Integers:
+        products = shifted_product(np.matmul, words, self.weights, self.shift - BIAS_SHIFT)
+        sums = saturate((products + self.biases) >> BIAS_SHIFT, self.sum_bits)
+        if self.table:
+            return self.table(sums)
+        return np.maximum(sums, 0) if self.activation == "relu" else sums
+
+
+class Meaning(NamedTuple):
+    """Per neuron, word w stands for centre + (w + ½) step.
+
+    Both that value and the exact network's lie between `low` and `high`.
+    """
+
+    bits: int
+    centre: Floats
+    step: Floats
+    low: Floats
+    high: Floats
+
+
+class LocalErrors(NamedTuple):
+    """Per neuron, the most that a layer adds to the error of what it is given."""
+
+    weights: Floats
+    """To the sum, by rounded weights."""
+    sums: Floats
+    """To the sum, by rounding it and the bias."""
+    roundoff: Floats
+    """To the sum, by float64: in the reference network, and in deriving these integers."""
+    table: Floats
+    """To the activation."""
+    slopes: tuple[Floats, Floats]
+    """The least and greatest slope of the activation between the exact and the rounded sum."""
+
+
+class Widths(NamedTuple):
+    weights: int
+    sums: int
+    table: int
+
+
+def quantise_layer(
+    weights: Floats, biases: Floats, activation: str, given: Meaning, widths: Widths
+) -> tuple[Layer, Meaning, LocalErrors]:
+    """The integer layer, the meaning of its output words, and its errors."""
+    curve, ones = CURVES[activation], np.ones(len(biases))
+    low, high, swing, roundoff = _sum_ranges(weights, biases, given)
+    if isinstance(curve, Saturating):
+        fit = fit_table(curve, max(-low.min(), high.max()), widths.sums, widths.table)
+        table, sum_bits, table_error = fit.table, fit.table.input_bits, fit.error
+        centre, step = 0 * ones, fit.reach / 2 ** (sum_bits - 1) * ones
+        result = (widths.table, fit.centre * ones, fit.step * ones)
+    else:
+        table, sum_bits, table_error = None, widths.sums, 0.0
+        span = np.maximum(-low, high) if activation == "relu" else (high - low) / 2
+        # A neuron that hardly moves must not get weights that dwarf the others'.
+        step = np.maximum(span, swing) / (2 ** (sum_bits - 1) - 1)
+        centre = -step / 2 if activation == "relu" else (low + high) / 2  # relu's 0 is word 0
+        result = (sum_bits, centre, step)
+
+    exact_weights = weights * given.step[:, None] / step
+    exact_biases = ((given.centre + given.step / 2) @ weights + biases - centre) / step
+    largest_word = 2.0 ** (given.bits - 1)
+    if (np.abs(exact_weights).sum(axis=0) * largest_word + np.abs(exact_biases)).max() > 2**60:
+        raise TooWide
+    shift = _shift(exact_weights, widths.weights)
+    whole_weights, weight_errors = _round(exact_weights, shift)
+    whole_biases, bias_errors = _round(exact_biases, BIAS_SHIFT)
+    layer = Layer(
+        whole_weights, whole_biases, shift, activation, table, given.bits, sum_bits, result[0]
+    )
+
+    by_weights = weight_errors.sum(axis=0) * largest_word * step
+    by_sums = (bias_errors + 0.5) * step
+    low, high = low - by_weights - by_sums, high + by_weights + by_sums
+    least, greatest = curve.extremes(0, low, high)
+    return (
+        layer,
+        Meaning(*result, least - table_error, greatest + table_error),
+        LocalErrors(
+            by_weights, by_sums, roundoff, table_error * ones, curve.extremes(1, low, high)
+        ),
+    )
+
+
+class TooWide(InputError):
+    """The sums, before they saturate, would not fit the integer model."""
+
+    def __str__(self) -> str:
+        return "The network's sums are too large for fixed point. Narrow the input ranges."
+
+
+def _sum_ranges(
+    weights: Floats, biases: Floats, given: Meaning
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Per sum: its least and greatest value, the most that one word moves it, float64's error."""
+    spans = np.abs(given.step) * 2.0 ** (given.bits - 1)
+    sizes = np.abs(given.centre) + spans
+    roundoff = (len(weights) + 16) * EPSILON * (sizes @ np.abs(weights) + np.abs(biases)) + TINY
+    middle = (given.low + given.high) / 2 @ weights + biases
+    radius = (given.high - given.low) / 2 @ np.abs(weights) + roundoff
+    return middle - radius, middle + radius, np.abs(weights.T * spans).max(axis=1), roundoff
+
+
+def _shift(weights: Floats, bits: int) -> int:
+    """The most fraction bits with which the weights fit in `bits` bits."""
+    room = math.log2((2 ** (bits - 1) - 1) / (np.abs(weights).max() + TINY))
+    return min(max(math.floor(room), BIAS_SHIFT), MAX_SHIFT)
+
+
+def _round(values: Floats, fraction_bits: int) -> tuple[Integers, Floats]:
+    whole = np.rint(np.ldexp(values, fraction_bits))
+    return whole.astype(np.int64), np.abs(np.ldexp(whole, -fraction_bits) - values)

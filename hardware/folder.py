@@ -1,0 +1,83 @@
+"""Copying a finished build into the user's folder, without touching any file that is the user's.
+
+A record in the folder lists the files that builds put there, with their digests. Only a file that
+still matches its entry is ever replaced or removed.
+"""
+
+import contextlib
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+from metaheuristics.support.errors import InputError
+from metaheuristics.support.files import replacing
+
+RECORD = ".retrodict-firmware.json"
+VERSION = 1
+
+Files = set[tuple[str, str]]
+"""Relative paths, each with a digest of its contents."""
+
+
+def check_free(staged: Path, out: Path) -> None:
+    """Refuse if publishing the staged files would overwrite anything of the user's."""
+    new = _listing(staged)
+    ours = _recorded(out) | new
+    for name, _ in sorted(new):
+        for folder in (out / name).parents:
+            if folder.exists() and not folder.is_dir():
+                raise InputError(f"{folder} is a file, but the firmware needs a folder there.")
+        if ((out / name).exists() or (out / name).is_symlink()) and _entry(out, name) not in ours:
+            raise InputError(
+                f"{out / name} is not as an earlier build left it, and would be overwritten. "
+                "Move it away, or build into another folder."
+            )
+
+
+def publish(staged: Path, out: Path) -> None:
+    """Put the staged files in `out`, and remove those of an earlier build, such as a bitstream."""
+    check_free(staged, out)
+    old, new = _recorded(out), _listing(staged)
+    out.mkdir(parents=True, exist_ok=True)
+    _record(out, old | new)  # so that an interruption leaves no file of ours unrecorded
+    for name, _ in old & {_entry(out, name) for name, _ in old - new}:
+        (out / name).unlink()
+        with contextlib.suppress(OSError):  # only folders that are left empty go
+            for folder in Path(name).parents[:-1]:
+                (out / folder).rmdir()
+    for name, _ in new:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        if not (out / name).exists():
+            draft = shutil.copy(staged / name, out / f"{RECORD}.part")
+            shutil.move(draft, out / name)
+    _record(out, new)
+
+
+def _entry(folder: Path, name: str) -> tuple[str, str]:
+    path = folder / name
+    plain = path.is_file() and not path.is_symlink()
+    return name, hashlib.sha256(path.read_bytes()).hexdigest() if plain else "none"
+
+
+def _listing(folder: Path) -> Files:
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {_entry(folder, path.relative_to(folder).as_posix()) for path in paths}
+
+
+def _recorded(out: Path) -> Files:
+    if not (out / RECORD).exists():
+        return set()
+    try:
+        entries = json.loads((out / RECORD).read_bytes())["files"]
+        inside = out.resolve()
+        return {
+            (name, digest) for name, digest in entries if inside in (out / name).resolve().parents
+        }
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{out / RECORD} is damaged. Build into another folder.") from None
+
+
+def _record(out: Path, files: Files) -> None:
+    with replacing(out / RECORD) as draft:
+        draft.write_text(json.dumps({"version": VERSION, "files": sorted(files)}))

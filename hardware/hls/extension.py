@@ -1,0 +1,65 @@
+"""Registers the layers of nnet_retrodict.h with hls4ml, through its extension interface."""
+
+from pathlib import Path
+from typing import Any
+
+from hls4ml.backends import get_backend
+from hls4ml.backends.template import FunctionCallTemplate, LayerConfigTemplate
+from hls4ml.model.layers import Layer, register_layer
+
+from hardware.fixed.tables import GUARD_BITS
+from hardware.fixed.words import width
+from hardware.tools import render
+
+HEADER = Path(__file__).with_name("nnet_retrodict.h")
+
+
+class Retrodict(Layer):
+    """A call of the header's `function`, which gives `n_out` words and may need a `table`."""
+
+    def initialize(self) -> None:
+        self.add_output_variable([self.get_attr("n_out")])
+
+
+class _Config(LayerConfigTemplate):
+    def __init__(self) -> None:
+        super().__init__(Retrodict)
+
+    def format(self, node: Any) -> str:
+        sizes = [node.get_input_variable(name).size() for name in node.inputs]
+        constants = dict(zip(("n_in", "n_port"), sizes, strict=False), n_out=node.get_attr("n_out"))
+        if table := node.get_attr("table"):
+            constants |= {
+                "reuse_factor": node.get_attr("reuse_factor"),
+                "blocks": table.blocks,
+                "index_bits": table.index_bits,
+                "position_bits": table.position_bits,
+                "guard_bits": GUARD_BITS,
+                "odd": int(table.odd),
+            }
+        return render(
+            "hls/config.h.j2", index=node.index, constants=constants, table=table, width=width
+        )
+
+
+class _Call(FunctionCallTemplate):
+    def __init__(self) -> None:
+        super().__init__(Retrodict, include_header=[f"nnet_utils/{HEADER.name}"])
+
+    def format(self, node: Any) -> str:
+        arrays = [*map(node.get_input_variable, node.inputs), node.get_output_variable()]
+        types = ", ".join(array.type.name for array in arrays)
+        names = ", ".join(array.name for array in arrays)
+        return f"nnet::{node.get_attr('function')}<{types}, config{node.index}>({names});"
+
+
+def _register() -> None:
+    register_layer("Retrodict", Retrodict)
+    # Vitis and VivadoAccelerator both take their templates from the Vivado back end.
+    get_backend("Vivado").register_template(_Config)
+    get_backend("Vivado").register_template(_Call)
+    for backend in ("Vitis", "VivadoAccelerator"):
+        get_backend(backend).register_source(HEADER)
+
+
+_register()

@@ -1,0 +1,67 @@
+"""Running AMD's tools on a project, where they are installed."""
+
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hardware.hls.project import Project
+from hardware.tools import read_words, run_tool
+from metaheuristics.support.errors import RunError, require
+
+VIVADO_OPTIONS = "reset=1 csim=1 synth=1 cosim=1 validation=1 export=1"
+
+
+def synthesis_command(project: Project) -> list[str]:
+    """What simulates, synthesises and exports the project, when run in its folder."""
+    if project.board:
+        return ["vivado_hls", "-f", "build_prj.tcl", VIVADO_OPTIONS]
+    return ["vitis-run", "--mode", "hls", "--tcl", "build_prj.tcl"]
+
+
+def commands(project: Project) -> list[str]:
+    """The commands for a user to run in the project's folder."""
+    steps = [shlex.join(synthesis_command(project))]
+    if project.board:
+        steps.append("vivado -mode batch -source design.tcl")
+    if project.board and project.board.startswith("alveo"):
+        steps.append("v++ -t hw --platform PLATFORM --link xo_files/network_kernel.xo")
+    return steps
+
+
+def synthesise(project: Project, folder: Path) -> dict[str, Any] | None:
+    """Run the vendor's tool and check its results. Its report, or None if it is not on PATH."""
+    command = synthesis_command(project)
+    if shutil.which(command[0]) is None:
+        return None
+    (folder / "vendor.log").write_text(run_tool(f"running {command[0]}", command, folder))
+    # These tools can end with status 0 after a failure, so what they left decides.
+    expected = read_words(folder / "tb_data/tb_output_predictions.dat", 1)
+    for step, name in (("C simulation", "csim"), ("co-simulation", "rtl_cosim")):
+        results = folder / f"tb_data/{name}_results.log"
+        if not results.exists() or not np.array_equal(read_words(results, 1), expected):
+            ending = "\n".join((folder / "vendor.log").read_text().splitlines()[-15:])
+            raise RunError(f"The {step} by {command[0]} did not give the expected words:\n{ending}")
+    report = require("hls4ml.report", "fpga").parse_vivado_report(str(folder)) or {}
+    if "CSynthesisReport" not in report:
+        raise RunError(f"{command[0]} left no synthesis report.")
+    figures = {name: float(value) for name, value in report["CSynthesisReport"].items()}
+    _check_estimates(project, figures)
+    return figures
+
+
+def _check_estimates(project: Project, figures: dict[str, float]) -> None:
+    period = figures["EstimatedClockPeriod"]
+    if period > figures["TargetClockPeriod"]:
+        raise RunError(
+            f"Timing is missed: the estimate is {1000 / period:.1f} MHz, not "
+            f"{project.clock_mhz:g}. Lower the clock."
+        )
+    # The estimates of logic are far too high to refuse a design by; that of multipliers is not.
+    if figures["DSP"] > figures["AvailableDSP"]:
+        raise RunError(
+            f"The design does not fit the {project.part}: it needs {figures['DSP']:.0f} DSP of its "
+            f"{figures['AvailableDSP']:.0f}. Raise the reuse factor above {project.reuse_factor}."
+        )

@@ -1,0 +1,1 @@
+"""The open back end: a core in Amaranth, emitted as Verilog."""

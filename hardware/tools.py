@@ -1,0 +1,101 @@
+"""Running compilers and other tools, and filling in the templates of their sources."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import jinja2
+import numpy as np
+
+from metaheuristics.compiled.arrays import Integers
+from metaheuristics.support.errors import RunError, require
+from metaheuristics.support.progress import track
+
+LOG_LINES = 15
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("hardware", "."),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+def render(template: str, **values: object) -> str:
+    """Fill in a template, which is named by its path in this package."""
+    return _templates.get_template(template).render(values)
+
+
+class ToolError(RunError):
+    """A tool ended with an error. `log` is all that it printed."""
+
+    def __init__(self, job: str, status: int, log: str) -> None:
+        ending = "\n".join(log.strip().splitlines()[-LOG_LINES:])
+        super().__init__(f"While {job}, a tool ended with status {status}:\n{ending}")
+        self.log = log
+
+
+def run_tool(job: str, command: Sequence[str | Path], folder: Path) -> str:
+    """Run a command in a folder, and return what it printed."""
+    with track(job):
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+    if done.returncode:
+        raise ToolError(job, done.returncode, done.stdout)
+    return done.stdout
+
+
+def run_yowasp(job: str, package: str, tool: str, arguments: Sequence[str], folder: Path) -> str:
+    """Run a tool from its pip package. It sees a file system of its own: give relative paths."""
+    module = require(f"yowasp_{package}", "fpga").__name__
+    script = f"import sys, {module}; sys.exit({module}.run_{tool}(sys.argv[1:]))"
+    return run_tool(job, [sys.executable, "-P", "-c", script, *arguments], folder)
+
+
+def find_compiler() -> str:
+    compiler = shutil.which("g++")
+    if compiler is None:
+        raise RunError(
+            "Firmware is checked in a compiled simulation, which needs g++, and none is on PATH. "
+            "Install it: on Debian or Ubuntu, `sudo apt install g++`."
+        )
+    return compiler
+
+
+def compile_program(job: str, arguments: Sequence[str | Path], folder: Path, program: Path) -> None:
+    run_tool(job, [find_compiler(), "-O1", "-w", *arguments, "-o", program], folder)
+
+
+def write_words(path: Path, words: Integers) -> None:
+    np.savetxt(path, words, fmt="%d")
+
+
+def read_words(path: Path, columns: int) -> Integers:
+    return np.array(path.read_text().split(), dtype=np.int64).reshape(-1, columns)
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """An `Engine` that runs a compiled program, as `program INPUTS RESULTS`."""
+
+    program: Path
+    columns: int
+
+    def __call__(self, words: Integers) -> Integers:
+        with TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            write_words(folder / "inputs", words)
+            run_tool("simulating the firmware", [self.program, "inputs", "results"], folder)
+            return read_words(folder / "results", self.columns)

@@ -1,0 +1,101 @@
+"""The temporary folder in which a design's sources are written, compiled and checked."""
+
+import json
+import shutil
+import weakref
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import mkdtemp
+
+import numpy as np
+
+from hardware import host
+from hardware.boards.bitstream import write_top
+from hardware.boards.serial_link import SimulatedPort
+from hardware.fixed.design import Design, Engine
+from hardware.fixed.formats import sample_inputs
+from hardware.hls.project import compile_project, write_project
+from hardware.host.driver import Device
+from hardware.host.ports import INTERFACE, VERSION
+from hardware.rtl.verilog import compile_core, write_core
+from hardware.targets import Targets
+from metaheuristics.compiled.arrays import Integers
+from metaheuristics.support.errors import unknown
+
+VECTORS = 64
+
+
+def sample_words(design: Design, count: int = VECTORS) -> Integers:
+    """Input words: corners, inner points, and in every eighth row one input out of range."""
+    rng, limit = np.random.default_rng(0), 1 << design.ports.input_bits
+    words = design.ports.encode(sample_inputs(design.network, count, rng))
+    outside = np.array([-limit, -limit // 2 - 1, limit // 2, limit - 1])
+    rows = np.arange(7, count, 8)
+    words[rows, rng.integers(words.shape[1], size=len(rows))] = outside[np.arange(len(rows)) % 4]
+    return words
+
+
+class Workshop:
+    """Makes each engine when it is first asked for. The folder goes when this object does."""
+
+    def __init__(self, design: Design, targets: Targets) -> None:
+        self.design = design
+        self.projects = targets.projects(design)
+        self.plan, self.link = targets.plan(design), targets.link(design)
+        self.board = targets.open_board()
+        self.vectors = sample_words(design)
+        self._root = Path(mkdtemp(prefix="retrodict-"))
+        weakref.finalize(self, shutil.rmtree, self._root, ignore_errors=True)
+        self.files = self._root / "files"
+        self._engines: dict[str, Engine] = {"model": design.run_words}
+
+    def folder(self, name: str) -> Path:
+        (self.files / name).mkdir(parents=True, exist_ok=True)
+        return self.files / name
+
+    def engine(self, name: str) -> Engine:
+        """The simulation of a back end. Its sources are written on the way."""
+        if name not in self._engines:
+            self._engines[name] = self._make_engine(name)
+        return self._engines[name]
+
+    def write_host(self) -> None:
+        """Copy the host's package, and give it the ports and the test vectors."""
+        for source in Path(host.__file__).parent.glob("*.py"):
+            shutil.copyfile(source, self.folder("host") / source.name)
+        interface = {
+            "version": VERSION,
+            "digest": self.design.digest,
+            "ports": asdict(self.design.ports),
+            "inputs": self.vectors.tolist(),
+            "expected": self.design.run_words(self.vectors).tolist(),
+        }
+        if link := self.link:
+            interface |= {"baud": link.baud, "seconds_per_sample": link.seconds_per_sample}
+        (self.folder("host") / INTERFACE.name).write_text(json.dumps(interface))
+
+    def simulated_port(self) -> SimulatedPort:
+        self.engine("uart")
+        return SimulatedPort(self._root / "uart")
+
+    def _make_engine(self, name: str) -> Engine:
+        program = self._root / name
+        if project := self.projects.get(name):
+            write_project(self.design, project, self.vectors, self.folder(name))
+            return compile_project(self.design, project, self.folder(name), program)
+        if name == "rtl":
+            write_core(self.plan, self.vectors, self.folder("rtl"))
+            return compile_core(self.plan, self.folder("rtl"), program)
+        if name == "uart" and self.link and self.board:
+            self.engine("rtl")
+            write_top(self.board, self.link.clock_mhz, self.folder("rtl"))
+            self.link.write(self.folder("rtl"))
+            self.link.compile(self.folder("rtl"), program)
+            interface = self.folder("host") / INTERFACE.name
+            return lambda words: _through_link(program, interface, words)
+        raise unknown("engine", name, ["model", *self.projects, "rtl", *["uart"] * bool(self.link)])
+
+
+def _through_link(program: Path, interface: Path, words: Integers) -> Integers:
+    with Device(SimulatedPort(program), interface) as device:
+        return device.run_words(words)

@@ -1,0 +1,5 @@
+"""The `firmware` task."""
+
+from retrodict.tasks.firmware.task import Firmware
+
+__all__ = ["Firmware"]

@@ -1,0 +1,91 @@
+"""A firmware's entry in result.json, its summary and its part of the report."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from hardware import Firmware
+from hardware.datasheet import listings
+from retrodict.report.blocks import Block, Caution, Code, Facts, Grid, Heading, Plot
+from retrodict.study.task import Outcome
+
+
+def describe(firmware: Firmware) -> Outcome:
+    result = _result(firmware)
+    facts = {"Largest error measured": firmware.max_error, "Proved bound": firmware.bound}
+    facts["Tolerance"] = result["tolerance"]
+    if bitstream := result.get("bitstream"):
+        facts["Core latency (µs)"] = bitstream["latency_us"]
+    blocks: list[Block] = [Facts(dict(facts))]
+    if (firmware.design.bounds > firmware.design.tolerances).any():
+        blocks.append(
+            Caution(
+                "The tolerance was met on samples, and is not proved: other inputs may be off by "
+                f"up to {firmware.bound:.2g}."
+            )
+        )
+    caption = "Measured errors lie well inside the bound, which lets every rounding be the worst."
+    blocks.append(Plot(firmware.plot(), caption))
+    for title, header, rows, note in listings(firmware):
+        blocks += [Heading(title), Grid(header, rows, note)]
+    if firmware.next_steps:
+        blocks += [Heading("What to run next"), Code("\n".join(firmware.next_steps))]
+    return Outcome(result, _summary(firmware, result), blocks)
+
+
+def _result(firmware: Firmware) -> dict[str, Any]:
+    design, workshop = firmware.design, firmware.workshop
+    measured = np.abs(firmware.errors).max(axis=0)
+    outputs = zip(
+        design.ports.output_names, measured, design.bounds, design.tolerances, strict=True
+    )
+    widths = ("input_bits", "weight_bits", "accumulator_bits", "sum_bits", "output_bits")
+    result: dict[str, Any] = {
+        "max_error": firmware.max_error,
+        "bound": firmware.bound,
+        "tolerance": design.tolerances.max(),
+        "guarantee": firmware.guarantee,
+        "digest": design.digest,
+        "outputs": {
+            name: {"max_error": error, "bound": bound, "tolerance": tolerance}
+            for name, error, bound, tolerance in outputs
+        },
+        "layers": [{key: getattr(layer, key) for key in widths} for layer in design.layers],
+        "table_bits": design.table_bits,
+        "bit_exact_rows": firmware.checked,
+        "projects": {
+            name: asdict(workshop.projects[name]) | {"vendor_report": report}
+            for name, report in firmware.vendor_reports.items()
+        },
+    }
+    if "rtl" in firmware.checked:
+        sizes = {
+            key: getattr(workshop.plan, key) for key in ("lanes", "multipliers", "memory_bits")
+        }
+        result["core"] = sizes | {"latency_cycles": workshop.plan.latency}
+    if firmware.routed and firmware.bitstream and (link := workshop.link):
+        result["bitstream"] = {
+            "file": firmware.bitstream.relative_to(firmware.folder).as_posix(),
+            "resources": {name: use._asdict() for name, use in firmware.routed.resources.items()},
+            "clock_mhz": link.clock_mhz,
+            "max_mhz": firmware.routed.max_mhz,
+            "latency_us": workshop.plan.latency / link.clock_mhz,
+            "link_samples_per_second": 1 / link.seconds_per_sample,
+        }
+    return result
+
+
+def _summary(firmware: Firmware, result: dict[str, Any]) -> str:
+    lines = [
+        f"Largest error {firmware.max_error:.2g}, proved bound {firmware.bound:.3g}, tolerance "
+        f"{result['tolerance']:.3g}. Bit-exact in simulation: {', '.join(firmware.checked)}."
+    ]
+    if bitstream := result.get("bitstream"):
+        used = ", ".join(f"{use['used']} {name}" for name, use in bitstream["resources"].items())
+        lines.append(
+            f"Bitstream: {used}. The core takes {bitstream['latency_us']:.3g} µs at "
+            f"{bitstream['clock_mhz']:g} MHz; the link carries up to "
+            f"{bitstream['link_samples_per_second']:,.0f} samples a second."
+        )
+    return "\n".join(lines + [f"Next: {step}" for step in firmware.next_steps])

@@ -1,0 +1,117 @@
+"""The keys of `firmware`, and the build that they ask for."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from metaheuristics.support.errors import InputError, unknown
+from retrodict.study.section import File, KeyFault, Section
+from retrodict.study.task import Context, Outcome, Task
+
+if TYPE_CHECKING:
+    import hardware
+    from nn_da import Network
+    from retrodict.study.study import Study
+
+SOURCES = ("network", "assimilate")
+"""The tasks that make a network, in the order of preference."""
+
+
+class Options(Section):
+    """The keys that the task and the command share."""
+
+    ranges: dict[str, tuple[float, float]] = Field(default={})
+    """The lowest and highest value of inputs, by name. Default: the network's own ranges."""
+    tolerance: PositiveFloat | dict[str, PositiveFloat] = 1e-4
+    """The largest error, in the outputs' units: one for all, or one for each by name."""
+    relative: bool = False
+    """Take the tolerance as a share of each output's range."""
+    guarantee: Literal["proved", "sampled"] = "proved"
+    """`sampled` gives up the proof for fewer bits."""
+    hls: bool = True
+    """Write the hls4ml project of a Vitis IP block."""
+    verilog: bool = False
+    """Write the Verilog core. `lanes` and the open boards imply it."""
+    board: str | None = None
+    """For a bitstream: ulx3s-12f, -25f, -45f, -85f or icebreaker. For an hls4ml accelerator:
+    pynq-z2, zcu102, or alveo-u50, -u200, -u250 or -u280."""
+    board_file: File | None = None
+    """A YAML file with the part, clock and pins of another ECP5 or iCE40 UP5K board."""
+    part: str | None = None
+    """The AMD part of the Vitis project."""
+    clock_mhz: PositiveFloat | None = None
+    """Default: 100, or an open board's own oscillator."""
+    reuse_factor: PositiveInt | None = None
+    """How often hls4ml uses a multiplier per sample. Default: 1, or what fits its board."""
+    lanes: PositiveInt | None = None
+    """The products that the Verilog core makes per cycle. Default: 1."""
+    vendor: bool = True
+    """Run AMD's tools on the hls4ml projects, if they are on PATH."""
+
+    @model_validator(mode="after")
+    def _one_board(self) -> "Options":
+        if self.board and self.board.lower().endswith((".yaml", ".yml")):
+            raise KeyFault("board", f"Name {self.board} as the board_file instead.")
+        if self.board and self.board_file:
+            raise KeyFault("board_file", "Give either board or board_file.")
+        return self
+
+    @property
+    def targets(self) -> dict[str, Any]:
+        keys = {"hls", "verilog", "part", "clock_mhz", "reuse_factor", "lanes"}
+        return self.model_dump(include=keys) | {"board": self.board_file or self.board}
+
+    def input_ranges(self, network: "Network") -> list[Any] | None:
+        names = network.input_names
+        for name in self.ranges.keys() - set(names):
+            raise unknown("input", name, names)
+        own = [] if network.input_ranges is None else network.input_ranges.tolist()
+        ranges = dict(zip(names, own, strict=False)) | self.ranges
+        if missing := [name for name in names if name not in ranges]:
+            raise InputError(
+                "The error bound holds within the inputs' ranges, which the network does not "
+                f"record. Give ranges for {', '.join(missing)}."
+            )
+        return [ranges[name] for name in names]
+
+    def build(self, network: "Network", out: Path, seed: int) -> "hardware.Firmware":
+        import hardware
+
+        accuracy = self.model_dump(include={"tolerance", "relative", "guarantee", "vendor"})
+        ranges = self.input_ranges(network)
+        return hardware.build(network, ranges, out, rng=seed, **accuracy, **self.targets)
+
+
+class Firmware(Options, Task):
+    """Turn the study's network into FPGA firmware with a proved error bound."""
+
+    needs = SOURCES
+
+    network: File | None = None
+    """A saved network or a .keras file. Default: that of `network`, or else of `assimilate`."""
+
+    def check(self, study: "Study") -> list[str]:
+        from hardware.targets import Targets
+        from nn_da import Network
+
+        source = self.network or next((name for name in SOURCES if name in study.tasks), None)
+        if source is None:
+            raise InputError(
+                "Firmware needs a network. Add a `network` or `assimilate` section, or name a "
+                "saved one: firmware: {network: network.json}."
+            )
+        if self.network:
+            self.input_ranges(Network.load(self.network))
+        Targets(**self.targets).check_tools()
+        return [f"Firmware for the network of {source}, within {self.tolerance} ({self.guarantee})"]
+
+    def run(self, context: Context) -> Outcome:
+        from nn_da import Network
+        from retrodict.tasks.firmware.outcome import describe
+
+        path = self.network
+        if path is None:
+            source = next(context.earlier[name] for name in SOURCES if name in context.earlier)
+            path = source.folder / source.result["file"]
+        return describe(self.build(Network.load(path), context.folder, context.study.seed))

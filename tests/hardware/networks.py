@@ -1,0 +1,58 @@
+"""Seeded random networks, and the search for their firmware's worst inputs."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from nn_da import Network
+
+ACTIVATIONS = ("tanh", "logistic", "gaussian", "softsign", "relu", "linear")
+
+
+def glorot(sizes, activations, gain=1.0, seed=0, **keywords):
+    rng = np.random.default_rng(seed)
+    weights = [
+        gain * rng.uniform(-1, 1, shape) * (6 / sum(shape)) ** 0.5 for shape in pairwise(sizes)
+    ]
+    biases = [rng.normal(0, 0.3, size) for size in sizes[1:]]
+    keywords.setdefault("input_ranges", [(-1, 1)] * sizes[0])
+    return Network(weights, biases, activations, **keywords)
+
+
+def standard(gain=1.0):
+    """The 2-16-16-1 tanh network on which the back ends are measured."""
+    return glorot((2, 16, 16, 1), ("tanh", "tanh", "linear"), gain)
+
+
+def random_network(seed):
+    """1-3 layers of 1-32 neurons, weights up to 3 times Glorot's, and inputs of any scale."""
+    rng = np.random.default_rng(seed)
+    hidden = rng.integers(1, 33, rng.integers(1, 4))
+    sizes = (rng.integers(1, 7), *hidden, rng.integers(1, 5))
+    activations = [ACTIVATIONS[seed % 6], *rng.choice(ACTIVATIONS, len(hidden) - 1), "linear"]
+    scale = 10 ** rng.uniform(-4, 4, sizes[0])
+    offset = scale * rng.choice([0, 1, -4, 100], sizes[0])
+    return glorot(
+        sizes,
+        list(map(str, activations)),
+        rng.uniform(1, 3),
+        seed,
+        input_offset=offset,
+        input_scale=scale,
+        input_ranges=np.column_stack([offset - scale, offset + scale * rng.uniform(0.5, 2)]),
+    )
+
+
+def worst_error(design, evaluations=4000):
+    """The largest error, as a share of its output's bound, that an optimiser can find."""
+    from metaheuristics import minimize
+
+    def negative_share(points):
+        errors = np.abs(design.predict(points.T) - design.network.predict(points.T))
+        return -(errors / design.bounds).max(axis=1)
+
+    bounds = [tuple(pair) for pair in design.network.input_ranges]
+    found = minimize(
+        negative_share, bounds, method="aco", vectorized=True, max_evals=evaluations, rng=0
+    )
+    return -found.fun

@@ -89,7 +89,9 @@ def build(
     }
     routed = None
     if workshop.board:
-        routed = make_bitstream(workshop.plan, workshop.board, targets.clock, workshop.folder("rtl"))
+        routed = make_bitstream(
+            workshop.plan, workshop.board, targets.clock, workshop.folder("rtl")
+        )
     firmware = Firmware(design, out, guarantee, errors, checked, reports, routed, workshop)
     (workshop.files / "firmware.md").write_text(datasheet(firmware), encoding="utf-8")
     publish(workshop.files, out)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import pkgutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import Any, TypeVar, overload
 import numba
 from numba import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+from metaheuristics.compiled.pointers import PointerType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,7 +45,16 @@ def kernel(function: Any = None, /, *, simd: bool = False, inline: bool = False)
         no_cfunc_wrapper=True,
     )
     dispatcher._cache = _SourceCache(function)
+    dispatcher.__reduce_ex__ = lambda protocol: _by_name(dispatcher)
     return dispatcher
+
+
+def _by_name(dispatcher: Any) -> Any:
+    """Pickle a kernel of ours as its name, so that a worker loads it from its own cache."""
+    function = dispatcher.py_func
+    if _is_ours(function) and "<locals>" not in function.__qualname__:
+        return pkgutil.resolve_name, (f"{function.__module__}:{function.__qualname__}",)
+    return dispatcher.__reduce__()
 
 
 class _SourceCache(FunctionCache):
@@ -81,15 +93,15 @@ def _is_portable(argument: Any) -> bool:
         return False
     if isinstance(argument, types.BaseTuple):
         return all(map(_is_portable, argument))
-    if isinstance(argument, types.FunctionType):
+    if isinstance(argument, PointerType):
         return all(map(_is_portable, argument.signature.args))
     if isinstance(argument, types.StructRef):
         return _is_ours(type(argument))
     return not isinstance(argument, types.Dispatcher | types.ClassInstanceType | types.EnumMember)
 
 
-def _is_ours(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] in PACKAGES
+def _is_ours(definition: Any) -> bool:
+    return definition.__module__.partition(".")[0] in PACKAGES
 
 
 def _digest(text: str) -> str:

@@ -6,36 +6,64 @@ cannot be cached. One that takes a `Pointer` is compiled once per signature.
 
 from typing import Any
 
+import numba
 from numba import types
 from numba.core import cgutils
-from numba.experimental.function_type import FunctionModel
-from numba.extending import NativeValue, intrinsic, register_model, unbox
-
-
-class PointerType(types.FunctionType):
-    """A first-class function that is called in Numba's convention, so exceptions get through."""
-
-
-register_model(PointerType)(FunctionModel)
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, unbox
 
 
 class Pointer:
     """A jitted `function`, compiled for Numba's `argument_types`, that a kernel can call."""
 
     def __init__(self, function: Any, argument_types: tuple[Any, ...]) -> None:
-        function.compile(argument_types)
-        self._compiled = function.overloads[argument_types]  # keeps the machine code alive
-        self.return_type = self._compiled.signature.return_type
-        self.address: int = self._compiled.library.get_pointer_to_function(
-            self._compiled.fndesc.llvm_func_name
-        )
-        self._numba_type_ = PointerType(self._compiled.signature)
+        if argument_types not in function.overloads:
+            if not function._can_compile:  # it was decorated with a signature of its own
+                options = {k: v for k, v in function.targetoptions.items() if k != "nopython"}
+                function = numba.njit(function.py_func, **options)
+            function.compile(argument_types)
+        compiled = function.overloads[argument_types]
+        self.function = function
+        self.return_type = compiled.signature.return_type
+        self.address: int = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        self._numba_type_ = PointerType(compiled.signature)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pointer, (self.function, tuple(self._numba_type_.signature.args))
 
 
-def _function_at(context: Any, builder: Any, pointer_type: PointerType, address: Any) -> Any:
-    function = cgutils.create_struct_proxy(pointer_type)(context, builder)
-    function.jit_addr = address
-    return function._getvalue()
+class PointerType(types.Callable):
+    """Numba's type for a `Pointer`. Unlike its `FunctionType`, it can sit in any tuple."""
+
+    def __init__(self, signature: Any) -> None:
+        self.signature = signature
+        super().__init__(f"Pointer[{signature}]")
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        wanted = self.signature.args
+        if len(args) == len(wanted) and all(map(context.can_convert, args, wanted)):
+            return self.signature.replace(recvr=self)
+        return None
+
+    def get_call_signatures(self) -> tuple[list[Any], bool]:
+        return [self.signature], False
+
+    def get_impl_key(self, signature: Any) -> type:
+        return Pointer
+
+
+register_model(PointerType)(models.OpaqueModel)
+
+
+@lower_builtin(Pointer, PointerType, types.VarArg(types.Any))
+def _call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Call in Numba's own convention, through which exceptions pass."""
+    convention, returned, taken = context.call_conv, signature.return_type, signature.args[1:]
+    function_type = convention.get_function_type(returned, taken)
+    function = builder.bitcast(arguments[0], function_type.as_pointer())
+    status, result = convention.call_function(builder, function, returned, taken, arguments[1:])
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+    return result
 
 
 @unbox(PointerType)
@@ -43,7 +71,7 @@ def _unbox(pointer_type: PointerType, pointer: Any, c: Any) -> Any:
     boxed = c.pyapi.object_getattr_string(pointer, "address")
     address = c.pyapi.long_as_voidptr(boxed)
     c.pyapi.decref(boxed)
-    return NativeValue(_function_at(c.context, c.builder, pointer_type, address))
+    return NativeValue(address)
 
 
 @intrinsic
@@ -51,7 +79,6 @@ def function_at(typing_context: Any, pointer_type: Any, address: Any) -> Any:
     """In a kernel: the function of the given `PointerType` at a `Pointer.address`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        target = builder.inttoptr(arguments[1], cgutils.voidptr_t)
-        return _function_at(context, builder, signature.return_type, target)
+        return builder.inttoptr(arguments[1], cgutils.voidptr_t)
 
     return pointer_type.instance_type(pointer_type, address), generate

@@ -1,9 +1,11 @@
-"""The two ways in which a job can fail."""
+"""The ways in which a job can fail."""
 
 import importlib
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Real
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -14,12 +16,28 @@ class RunError(RuntimeError):
     """The input was sound, but the job could not produce a result that can be trusted."""
 
 
+class FailedRun(Exception):  # not a RunError, which would end the whole job
+    """Raised by an objective or model to count this one run as failed, and to say why."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among the `known` ones, with the likeliest correction."""
     choices = list(known)
     nearest = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def whole_number(name: str, value: Any, most: int = 2**62) -> int:
+    """A count of at least 1, which may be written as a float, such as 1e5."""
+    if (
+        isinstance(value, bool)
+        or not (isinstance(value, Real) and 1 <= float(value) <= most)
+        or value % 1
+    ):
+        limit = f"from 1 to {most:,}" if most < 2**62 else "of at least 1"
+        raise InputError(f"{name} must be a whole number {limit}, not {value!r}.")
+    return int(float(value))
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -1,0 +1,245 @@
+"""Many small least-squares fits of one model, each by multistart Levenberg-Marquardt."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Floats, Integers, Seed
+from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.pointers import Pointer
+from metaheuristics.compiled.records import pack, type_of
+from metaheuristics.drivers.compiled import CompiledObjective
+from metaheuristics.drivers.ledger import score
+from metaheuristics.drivers.starts import draw_centre, draw_start
+from metaheuristics.execution.workers import Pool, Workers
+from metaheuristics.methods.contract import copy
+from metaheuristics.methods.local import levenberg_marquardt as fit
+from metaheuristics.space import Bounds, Box, from_cube, read_bounds
+from metaheuristics.support.errors import InputError, whole_number
+from metaheuristics.support.progress import track
+
+CHUNK = 1024  # cases that share a seed, so that the answer does not depend on the workers
+TOLERANCE = 1e-8
+MOST_EVALS_PER_VARIABLE = 1000  # in one case
+SAME_PLACE = 0.01  # in the cube: a descent that comes this near the best point is heading for it
+
+
+class ManyResult(NamedTuple):
+    """A row for each case. One whose evaluations all failed has NaN throughout."""
+
+    x: Floats
+    fun: Floats
+    nfev: Integers
+    curvature: Floats
+    """(cases, variables, variables): JᵀJ near `x` in the user's units, zero for fixed variables."""
+
+
+def least_squares_many(
+    objective: CompiledObjective,
+    bounds: Bounds,
+    cases: int,
+    *,
+    x0: ArrayLike | None = None,
+    good_enough: ArrayLike | None = None,
+    confirmations: int = 2,
+    most_starts: int = 30,
+    workers: Workers = None,
+    rng: Seed = None,
+) -> ManyResult:
+    """Fit each of `cases` problems, which `objective` tells apart by its `case` argument.
+
+    A case starts from `x0` (one point, or a row for each case), then from random points. It stops at
+    a sum of squares of `good_enough`, once `confirmations` more starts have found its best again,
+    or after `most_starts`. By default it uses a thread for each core.
+    """
+    box, cases = Box.of(read_bounds(bounds)), whole_number("cases", cases)
+    if box.cell.any():
+        raise InputError("Many fits at once need continuous variables. Fit these one at a time.")
+    starts = np.full(box.cell.size, math.nan) if x0 is None else box.to_cube(x0)
+    if starts.shape[:-1] not in ((), (cases,)):
+        raise InputError(f"x0 must be one point or {cases} rows, not of shape {np.shape(x0)}.")
+    starts = np.broadcast_to(starts, (cases, box.cell.size))
+    enough = np.broadcast_to(np.asarray(0.0 if good_enough is None else good_enough, float), cases)
+    firsts = range(0, cases, CHUNK)
+    seeds = np.random.default_rng(rng).integers(2**63, size=len(firsts))
+    chunks = (
+        (first, starts[first : first + CHUNK].copy(), enough[first : first + CHUNK].copy(), seed)
+        for first, seed in zip(firsts, seeds, strict=True)
+    )
+    result = _allocate(cases, box.template.size)
+    fitter = _ChunkFitter(objective, box, int(confirmations), int(most_starts))
+    with (
+        closing(Pool(fitter, -1 if workers is None else workers, threads=True)) as pool,
+        track("fitting", cases) as update,
+    ):
+        for done, (index, part) in enumerate(pool.map(chunks), start=1):
+            for whole, rows in zip(result, part, strict=True):
+                whole[firsts[index] : firsts[index] + CHUNK] = rows  # type: ignore[index]
+            update(min(done * CHUNK, cases))
+    return result
+
+
+def _allocate(cases: int, variables: int) -> ManyResult:
+    return ManyResult(
+        x=np.full((cases, variables), math.nan),
+        fun=np.full(cases, math.nan),
+        nfev=np.zeros(cases, dtype=np.int64),
+        curvature=np.zeros((cases, variables, variables)),
+    )
+
+
+@dataclass
+class Bench:
+    """What one thread needs to fit its cases."""
+
+    box: Box
+    state: fit.State
+    rng: np.random.Generator
+    places: Floats  # (d, d) asked for, in the cube
+    points: Floats  # (d, variables) the same in the user's units
+    values: Floats  # (d,)
+    residuals: Floats  # (d, m)
+    best: Floats  # (d,)
+    first_case: int
+    starts: Floats  # (cases, d); NaN where there is none
+    good_enough: Floats  # (cases,)
+    x: Floats
+    fun: Floats
+    nfev: Integers
+    curvature: Floats
+    confirmations: int
+    most_starts: int
+    row: int = -1  # of the case in hand
+    asked: int = 0
+    best_value: float = math.inf
+    started: int = 0
+    confirmed: int = 0
+
+
+@dataclass(frozen=True)
+class _ChunkFitter:
+    objective: CompiledObjective
+    box: Box
+    confirmations: int
+    most_starts: int
+
+    def __call__(self, chunk: tuple[int, Floats, Floats, int]) -> ManyResult:
+        first_case, starts, good_enough, seed = chunk
+        box, d = self.box, self.box.cell.size
+        result = _allocate(len(starts), box.template.size)
+        bench = Bench(
+            box=pack(box),
+            state=pack(fit.new_state(box, TOLERANCE)),
+            rng=np.random.default_rng(seed),
+            places=np.zeros((d, d)),
+            points=np.tile(box.template, (d, 1)),
+            values=np.zeros(d),
+            residuals=np.zeros((d, self.objective.outputs)),
+            best=np.zeros(d),
+            first_case=first_case,
+            starts=starts,
+            good_enough=good_enough,
+            **result._asdict(),
+            confirmations=self.confirmations,
+            most_starts=self.most_starts,
+        )
+        packed = pack(bench)
+        step = Pointer(_step, (type_of(packed),))
+        _fit_all(packed, step, self.objective.pointer(), self.objective.data)
+        return result
+
+
+@kernel
+def _fit_all(bench: Bench, step: Any, evaluate: Any, data: Any) -> None:
+    """All that is compiled for each type of `data`."""
+    points, residuals = bench.points, bench.residuals
+    while count := step(bench):
+        evaluate(data, bench.first_case + bench.row, points[:count], residuals[:count])
+
+
+@kernel
+def _step(b: Bench) -> int:
+    """Take the residuals of the last points, and ask for more. 0 when every case is done."""
+    state, places, values, residuals, points = b.state, b.places, b.values, b.residuals, b.points
+    count = b.asked
+    if count:
+        for k in range(count):
+            values[k] = score(residuals[k], True)
+        fit.tell(state, places[:count], values[:count], residuals)
+        b.nfev[b.row] += count
+        count = 0 if _is_repeating(b) else fit.ask(state, places, b.rng)
+    if count == 0:
+        if b.row >= 0:
+            _end_start(b)
+        if not _begin_start(b):
+            return 0
+        count = fit.ask(state, places, b.rng)
+    for k in range(count):
+        from_cube(b.box, places[k], points[k])
+    b.asked = count
+    return count
+
+
+@kernel(inline=True)
+def _is_repeating(b: Bench) -> bool:
+    point, best = b.state.point, b.best
+    if b.nfev[b.row] > MOST_EVALS_PER_VARIABLE * best.size:
+        return True
+    if not b.best_value <= b.state.value < 1.1 * b.best_value:
+        return False
+    distance = 0.0
+    for axis in range(best.size):
+        distance = max(distance, abs(point[axis] - best[axis]))
+    return distance < SAME_PLACE
+
+
+@kernel
+def _end_start(b: Bench) -> None:
+    state, box, row = b.state, b.box, b.row
+    if state.value < 0.9999 * b.best_value:
+        b.confirmed = 0
+    elif state.value < math.inf and (state.value < 1.0001 * b.best_value or _is_repeating(b)):
+        b.confirmed += 1
+    if not state.value < b.best_value:
+        return
+    b.best_value = b.fun[row] = state.value
+    copy(state.point, b.best)
+    x, stretch, variable, hessian = b.x[row], b.values, box.variable, state.model.hessian
+    copy(box.template, x)
+    from_cube(box, b.best, x)
+    for i in range(variable.size):
+        stretch[i] = box.span[i] * (x[variable[i]] if box.log[i] else 1.0)
+        for j in range(i + 1):
+            entry = hessian[i, j] / (stretch[i] * stretch[j])
+            b.curvature[row, variable[i], variable[j]] = entry
+            b.curvature[row, variable[j], variable[i]] = entry
+
+
+@kernel
+def _begin_start(b: Bench) -> bool:
+    start = b.places[0]
+    if (
+        b.row < 0
+        or b.best_value <= b.good_enough[b.row]
+        or (b.confirmed >= b.confirmations
+        and b.best_value < math.inf)
+        or b.started >= b.most_starts
+        or b.nfev[b.row] > MOST_EVALS_PER_VARIABLE * start.size
+    ):
+        b.row, b.started, b.confirmed, b.best_value = b.row + 1, 0, 0, math.inf
+        if b.row == b.fun.size:
+            return False
+    if b.started:
+        draw_start(b.box, b.started % 2 == 1, start, b.rng)
+    elif math.isnan(b.starts[b.row, 0]):
+        draw_centre(start, b.rng)
+    else:
+        copy(b.starts[b.row], start)
+    b.started += 1
+    b.state.known_precision = fit.FINEST_PRECISION  # cases must not affect each other
+    fit.reset(b.state, start, 0.2, b.best_value)
+    return True

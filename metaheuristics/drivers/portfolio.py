@@ -1,0 +1,213 @@
+"""Runs a method's stages: which search comes next, where it starts, and what follows it.
+
+A *track* holds one search at a time. There is one track, or as many as it takes to fill a batch.
+A stage and its followers make an *episode*. The next episode goes to the stage that is furthest
+behind its share of the evaluations. Nothing here knows the budget, so a run with a larger one
+repeats the shorter run and goes on.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.pointers import function_at
+from metaheuristics.compiled.records import address_of, pack, type_of
+from metaheuristics.drivers.findings import Findings, Verdict, enter, judge, margin
+from metaheuristics.drivers.searches import ASK, RESET, TELL, entry_points
+from metaheuristics.drivers.starts import draw_centre, draw_start
+from metaheuristics.methods.contract import Landscape, Stage, copy, lowest
+from metaheuristics.space import Box
+
+NONE = -1
+STAGE = np.dtype(
+    [
+        *[(name, np.int64) for name in ("follower", "episodes")],
+        *[(name, np.float64) for name in ("share", "radius", "inherit", "spent")],
+        *[(name, np.int64) for name in ("reads_residuals", "leader_only")],
+    ]
+)
+TRACK = np.dtype(
+    [
+        ("stage", np.int64),  # NONE when idle
+        ("opener", np.int64),  # the stage that began the episode
+        ("asked", np.int64),  # points waiting for values
+        ("sent", np.int64),  # of those, how many have been put in a batch
+        ("told", np.int64),  # and how many have their value
+        ("best_value", np.float64),  # of the episode
+        ("to_beat", np.float64),  # the run's best when it began
+    ]
+)
+
+
+@dataclass
+class Portfolio:
+    box: Box
+    findings: Findings
+    rng: np.random.Generator
+    stages: Any  # (stages,) of STAGE; the openers come first
+    entry_points: Integers  # (stages, 3) addresses of the searches' reset, ask and tell
+    states: Integers  # (tracks, stages) addresses of the searches' states
+    tracks: Any  # (tracks,) of TRACK
+    by_age: Integers  # (tracks,) the oldest episode first
+    points: Floats  # (tracks, most points, d)
+    values: Floats  # (tracks, most points)
+    residuals: Floats  # (tracks, d, m), sized once m is known
+    episode_best: Floats  # (tracks, d)
+    best: Floats  # (d,) of the whole run; before any value, the first start
+    openers: int
+    restarts: bool
+    fitting: bool
+    has_start: bool
+    best_value: float = math.inf
+    episodes: int = 0
+    openers_tried: int = 0
+    asked: int = 0
+    verdict: int = Verdict.GO_ON
+
+
+def assemble(
+    openers: list[Stage],
+    landscape: Landscape,
+    restarts: bool,
+    start: Floats | None,
+    rng: np.random.Generator,
+    box: Box,
+) -> tuple[Portfolio, list[Stage], list[Any]]:
+    """The portfolio, all its stages in order, and the packed states that it points to."""
+    stages = list(openers)
+    for stage in stages:
+        if stage.then is not None and stage.then not in stages:
+            stages.append(stage.then)
+    count, d = max(landscape.batch_size, 1) if restarts else 1, landscape.dim
+    searches = dict.fromkeys(stage.search for stage in stages)
+    states = [{search: pack(search.new_state()) for search in searches} for _ in range(count)]
+    table = [
+        (
+            NONE if s.then is None else stages.index(s.then),
+            *(0, s.share, s.radius, s.inherit, 0.0, s.search.reads_residuals, s.leader_only),
+        )
+        for s in stages
+    ]
+    most_points = max(search.most_points for search in searches)
+    portfolio = Portfolio(
+        box=box,
+        findings=pack(Findings.empty(d)),
+        rng=rng,
+        stages=np.array(table, dtype=STAGE),
+        entry_points=np.array(
+            [entry_points(s.search.kernels, type_of(states[0][s.search])) for s in stages]
+        ),
+        states=np.array([[address_of(own[s.search]) for s in stages] for own in states]),
+        tracks=np.array([(NONE, NONE, 0, 0, 0, math.inf, math.inf)] * count, dtype=TRACK),
+        by_age=np.arange(count),
+        points=np.zeros((count, most_points, d)),
+        values=np.zeros((count, most_points)),
+        residuals=np.zeros((count, d, 0)),
+        episode_best=np.zeros((count, d)),
+        best=np.zeros(d) if start is None else start.copy(),
+        openers=len(openers),
+        restarts=restarts,
+        fitting=landscape.has_residuals,
+        has_start=start is not None,
+    )
+    return portfolio, stages, [state for own in states for state in own.values()]
+
+
+@kernel
+def advance(p: Portfolio, t: int) -> bool:
+    """Tell track `t` its values, and have it ask for more. False if it has nothing left to do."""
+    track = p.tracks[t]
+    if track.asked:
+        _tell(p, t)
+    track.asked = track.sent = track.told = 0
+    while True:
+        if track.stage == NONE:
+            if p.episodes > 0 and not p.restarts:
+                return False
+            _begin_episode(p, t)
+        ask = function_at(ASK, p.entry_points[track.stage, 1])
+        track.asked = ask(p.states[t, track.stage], p.points[t], p.rng)
+        if track.asked:
+            p.asked += track.asked
+            p.stages[track.opener].spent += track.asked
+            p.verdict = judge(p.findings, p.best_value, p.asked, p.openers_tried == p.openers)
+            return True
+        _follow_up(p, t)
+
+
+@kernel(inline=True)
+def _tell(p: Portfolio, t: int) -> None:
+    track = p.tracks[t]
+    points, values = p.points[t][: track.asked], p.values[t][: track.asked]
+    tell = function_at(TELL, p.entry_points[track.stage, 2])
+    tell(p.states[t, track.stage], points, values, p.residuals[t])
+    if track.best_value == math.inf and p.stages[track.opener].inherit == 0 and p.episodes > 1:
+        p.findings.lowest_start = min(p.findings.lowest_start, values[0])
+    winner = lowest(values)
+    if values[winner] < track.best_value:
+        track.best_value = values[winner]
+        copy(points[winner], p.episode_best[t])
+        if values[winner] < p.best_value:
+            p.best_value = values[winner]
+            copy(points[winner], p.best)
+
+
+@kernel
+def _begin_episode(p: Portfolio, t: int) -> None:
+    stages, track, start, rng = p.stages, p.tracks[t], p.episode_best[t], p.rng
+    opener, least = 0, math.inf
+    for k in range(p.openers if p.episodes else 1):
+        claim = (stages[k].spent + HEAD * (start.size + 1)) / stages[k].share
+        if claim < least:
+            opener, least = k, claim
+    if p.episodes == 0 and p.has_start:
+        copy(p.best, start)
+    elif p.episodes == 0:
+        draw_centre(start, rng)
+    else:
+        draw_start(p.box, p.fitting and rng.random() < 0.5, start, rng)
+        if stages[opener].inherit > 0 and p.best_value < math.inf:
+            redrawn = int(rng.random() * start.size)
+            for axis in range(start.size):
+                if axis != redrawn and rng.random() < stages[opener].inherit:
+                    start[axis] = p.best[axis]
+    p.episodes += 1
+    track.opener, track.best_value, track.to_beat = opener, math.inf, p.best_value
+    _begin_stage(p, t, opener)
+
+
+HEAD = 5
+
+
+@kernel
+def _begin_stage(p: Portfolio, t: int, stage: int) -> None:
+    p.tracks[t].stage = stage
+    reset = function_at(RESET, p.entry_points[stage, 0])
+    reset(p.states[t, stage], p.episode_best[t], p.stages[stage].radius, p.best_value)
+
+
+@kernel
+def _follow_up(p: Portfolio, t: int) -> None:
+    """The track's search has ended: hand its best point on, or end the episode."""
+    stages, track, findings, by_age = p.stages, p.tracks[t], p.findings, p.by_age
+    follower, value = stages[track.stage].follower, track.best_value
+    leads = value <= p.best_value and value < track.to_beat - margin(findings, value)
+    if follower != NONE and value < math.inf and (leads or not stages[follower].leader_only):
+        _begin_stage(p, t, follower)
+        return
+    opener = stages[track.opener]
+    if enter(findings, p.episode_best[t], value, opener.inherit == 0) and p.episodes > 1:
+        opener.spent *= REWARD
+    p.openers_tried += opener.episodes == 0
+    opener.episodes += 1
+    track.stage = NONE
+    for k in range(by_age.size - 1):
+        if by_age[k] == t:
+            by_age[k], by_age[k + 1] = by_age[k + 1], t
+
+
+REWARD = 0.7

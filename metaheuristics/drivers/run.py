@@ -1,0 +1,143 @@
+"""One run of a method, as Python sees it: set up the compiled records, and read them back."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.records import assign, pack, unpack
+from metaheuristics.drivers.findings import SAME_PLACE
+from metaheuristics.drivers.ledger import HISTORY, ORIGIN, Ledger, Stop, settle
+from metaheuristics.drivers.memory import Memory
+from metaheuristics.drivers.portfolio import assemble
+from metaheuristics.methods.contract import Landscape, Method
+from metaheuristics.result import Result
+from metaheuristics.space import Box, Variable, from_cube
+from metaheuristics.support.errors import InputError, RunError, whole_number
+
+MOST_BATCH = 10_000
+OWN_BATCH_LIMIT = 64  # a larger ask is evaluated in parts, to bound the memory for its residuals
+NO_OUTPUTS = np.empty((0, 1))
+MESSAGES = {
+    Stop.NOT_YET: "Still running.",
+    Stop.CONFIRMED: "Searches from different starts keep ending at this value.",
+    Stop.STALLED: "A long search found nothing better. Give max_evals to search for longer.",
+    Stop.BUDGET: "The budget of evaluations is spent. A larger max_evals continues this run.",
+    Stop.TARGET: "The target value is reached.",
+    Stop.CONVERGED: "The search has converged, and restarts are off.",
+    Stop.EXHAUSTED: "The method finds no more points that it has not tried.",
+    Stop.CALLBACK: "The callback asked to stop.",
+}
+
+
+class Run:
+    """A method under way. `points` are to be evaluated next, and `settle` takes their outputs."""
+
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        method: Method,
+        *,
+        fitting: bool,
+        x0: ArrayLike | None,
+        max_evals: int | None,
+        target: float | None,
+        batch_size: int | None,
+        rng: np.random.Generator,
+    ) -> None:
+        box = Box.of(variables)
+        self.fitting, self.rng, self.target = fitting, rng, target
+        self.budget = None if max_evals is None else whole_number("max_evals", max_evals)
+        width = 0 if batch_size is None else whole_number("batch_size", batch_size, MOST_BATCH)
+        if not any(v.low < v.high for v in variables):
+            self.budget = 1
+        if x0 is not None and np.ndim(x0) != 1:
+            raise InputError(f"x0 must be one point, not an array of shape {np.shape(x0)}.")
+        landscape = Landscape(box, fitting, width)
+        self.box, self._packed_box = box, pack(box)
+        portfolio, self._stages, self.states = assemble(
+            method.stages(landscape),
+            landscape,
+            method.restarts,
+            None if x0 is None else box.to_cube(x0),
+            rng,
+            self._packed_box,
+        )
+        self._findings = portfolio.findings
+        capacity = width or max(OWN_BATCH_LIMIT, method.batch_size)
+        self.batch = np.tile(box.template, (capacity, 1))
+        self.origins = np.zeros(capacity, dtype=ORIGIN)
+        self.ledger = pack(
+            Ledger(
+                portfolio=pack(portfolio),
+                memory=pack(Memory.of_size(16 if box.cell.any() else 10)),
+                batch=self.batch,
+                origins=self.origins,
+                best=box.template.copy(),
+                best_outputs=np.zeros(0),
+                history=np.zeros((HISTORY, 2)),
+                budget=self.budget or 0,
+                target=-math.inf if target is None else float(target),
+            )
+        )
+        self.settle(NO_OUTPUTS)
+        if x0 is not None:  # the way through the cube and back may have changed the last digit
+            continuous = box.variable[box.cell == 0]
+            self.batch[0, continuous] = np.asarray(x0, dtype=float)[continuous]
+
+    def settle(self, outputs: Floats) -> None:
+        self.start, self.stop = settle(self.ledger, outputs)
+
+    @property
+    def running(self) -> bool:
+        return self.stop > self.start
+
+    @property
+    def points(self) -> Floats:
+        return self.batch[self.start : self.stop].copy()
+
+    def halt(self) -> None:
+        assign(self.ledger, stop=int(Stop.CALLBACK))
+        self.start = self.stop
+
+    def standing(self) -> tuple[int, float]:
+        """The evaluations so far and the best value."""
+        ledger = unpack(self.ledger)
+        return ledger["evaluations"], ledger["best_value"]
+
+    def result(self) -> Result:
+        ledger = unpack(self.ledger)
+        value, stop = ledger["best_value"], Stop(ledger["stop"])
+        if value == math.inf:
+            raise RunError(
+                f"All {ledger['evaluations']:,} evaluations gave NaN or infinity. "
+                "Check the function at a point inside the bounds."
+            )
+        names = (self._stages[ledger[key]].search.name for key in ("best_stage", "best_opener"))
+        return Result(
+            x=ledger["best"].copy(),
+            fun=value,
+            residuals=ledger["best_outputs"].copy() if self.fitting else None,
+            nfev=ledger["evaluations"],
+            nit=ledger["batches"] - (ledger["settled"] == 0),
+            failures=ledger["failures"],
+            success=stop != Stop.CALLBACK and (self.target is None or stop == Stop.TARGET),
+            message=MESSAGES[stop],
+            stage=" after ".join(dict.fromkeys(names)),
+            history=ledger["history"][: ledger["improvements"]].copy(),
+            optima=self._optima(ledger),
+        )
+
+    def _optima(self, ledger: dict[str, Any]) -> list[tuple[Floats, float]]:
+        findings = unpack(self._findings)
+        places, values = findings["points"], findings["values"]
+        distances = np.abs(places - self.box.place(ledger["best"])).max(axis=1)
+        optima = [(ledger["best"].copy(), ledger["best_value"])]
+        for row in values.argsort(kind="stable").tolist():
+            if values[row] < math.inf and distances[row] >= SAME_PLACE:
+                optima.append((self.box.template.copy(), float(values[row])))
+                from_cube(self._packed_box, places[row], optima[-1][0])
+        return optima

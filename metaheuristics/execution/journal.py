@@ -1,0 +1,163 @@
+"""A checkpoint file: every finished evaluation, and the settings that a resumed run must keep.
+
+It is an SQLite database, which survives a kill or a full disk and admits one process at a time.
+Numbers are stored as little-endian float64, and nothing in it is ever executed.
+"""
+
+import json
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError, RunError
+
+APPLICATION_ID = 0x5245_5452  # "RETR"
+FORMAT_VERSION = 1
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE evaluations (point BLOB UNIQUE NOT NULL, output BLOB NOT NULL, failure TEXT);
+CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Entry(NamedTuple):
+    point: Floats
+    output: Floats
+    failure: str | None = None  # why the run failed, if it said
+
+
+class Journal:
+    """Opens or creates the checkpoint at `path`. One made for another `identity` is refused."""
+
+    def __init__(self, path: str | os.PathLike[str], identity: str | None = None) -> None:
+        self.path = Path(path)
+        with self._explained():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(
+                self.path, timeout=0.5, isolation_level=None, check_same_thread=False
+            )
+        self.settings = Settings(self)
+        try:
+            self._prepare()
+            if identity is not None:
+                self._claim(identity)
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        self.query("PRAGMA locking_mode = EXCLUSIVE")  # the lock dies with the process
+        is_new = not self.query("SELECT name FROM sqlite_master")
+        if not is_new and self.query("PRAGMA application_id") != [(APPLICATION_ID,)]:
+            raise InputError(f"{self.path} is not a retrodict checkpoint. Give another path.")
+        if self.query("PRAGMA user_version")[0][0] > FORMAT_VERSION:
+            raise InputError(f"{self.path} comes from a later retrodict. Upgrade to open it.")
+        self.query("PRAGMA journal_mode = WAL")
+        self.query("PRAGMA synchronous = NORMAL")
+        with self._explained():
+            self._database.executescript(SCHEMA if is_new else "BEGIN EXCLUSIVE; COMMIT;")
+
+    def _claim(self, identity: str) -> None:
+        if self.settings.setdefault("identity", identity) == identity:
+            return
+        if len(self) or self.query("SELECT 1 FROM settings WHERE typeof(value) = 'blob'"):
+            raise InputError(
+                f"The checkpoint {self.path} was made with other code or data. Give a new path, "
+                "or, if its evaluations still hold, pass checkpoint=metaheuristics.Journal(path)."
+            )
+        self.settings["identity"] = identity
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                raise InputError(f"The checkpoint {self.path} is in use by another run.") from None
+            if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise RunError(
+                    f"Cannot write to {self.path} ({error}). What it holds is safe: "
+                    "make room on the disk, and run again to resume."
+                ) from error
+            raise InputError(f"Cannot use {self.path} as a checkpoint: {error}.") from error
+
+    def query(self, statement: str, *values: Any) -> list[Any]:
+        with self._explained():
+            return self._database.execute(statement, values).fetchall()
+
+    def get(self, point: Floats) -> Floats | None:
+        rows = self.query("SELECT output FROM evaluations WHERE point = ?", _encode(point))
+        return _decode(rows[0][0]) if rows else None
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        """Store finished evaluations, all or none."""
+        rows = ((_encode(e.point), _encode(e.output), e.failure) for e in entries)
+        with self._explained(), self._database:
+            self._database.execute("BEGIN")
+            self._database.executemany("INSERT OR REPLACE INTO evaluations VALUES (?, ?, ?)", rows)
+
+    def __iter__(self) -> Iterator[Entry]:
+        """The evaluations, in the order in which they finished."""
+        for point, output, failure in self.query("SELECT * FROM evaluations ORDER BY rowid"):
+            yield Entry(_decode(point), _decode(output), failure)
+
+    def __len__(self) -> int:
+        return int(self.query("SELECT count(*) FROM evaluations")[0][0])
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def read_journal(path: str | os.PathLike[str]) -> list[Entry]:
+    """The evaluations in a checkpoint, read from a copy because another process may hold it."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copyfile(path, f"{folder}/copy")
+        with suppress(FileNotFoundError):
+            shutil.copyfile(f"{path}-wal", f"{folder}/copy-wal")
+        with closing(Journal(f"{folder}/copy")) as journal:
+            return list(journal)
+
+
+class Settings(MutableMapping[str, Any]):
+    """Named values in a journal: bytes, or anything that JSON can hold."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._query = journal.query
+
+    def __getitem__(self, name: str) -> Any:
+        for (value,) in self._query("SELECT value FROM settings WHERE name = ?", name):
+            return value if isinstance(value, bytes) else json.loads(value)
+        raise KeyError(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        stored = value if isinstance(value, bytes) else json.dumps(value, default=np.ndarray.tolist)
+        self._query("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, stored)
+
+    def __delitem__(self, name: str) -> None:
+        self._query("DELETE FROM settings WHERE name = ?", name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for (name,) in self._query("SELECT name FROM settings"))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def _encode(numbers: Floats) -> bytes:
+    return np.asarray(numbers, dtype="<f8").tobytes()
+
+
+def _decode(stored: bytes) -> Floats:
+    return np.frombuffer(stored, dtype="<f8").astype(np.float64)

@@ -1,0 +1,1 @@
+"""The optimisers. `contract.py` says what one consists of, and `registry.py` names them."""

@@ -1,0 +1,1 @@
+"""Ant colony optimisation."""

@@ -1,0 +1,96 @@
+"""Continuous ACO (ACO_R): the pheromone is a ranked archive of points, and ants scatter round them.
+
+As published, each variable is drawn on its own, which crawls along a slanted valley. Mended, an
+ant steps along differences between archived points, and so follows whatever shape they have.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.records import pack
+from metaheuristics.methods.contract import Landscape, Search, copy, reflect
+from metaheuristics.methods.stagnation import Stagnation, note, restart
+
+ELITISM = 0.2  # q: the spread of the guides' ranks, as a share of the archive
+SCATTER = 0.85  # ξ
+DIFF = 0.55
+SIZE = 6
+
+
+@dataclass
+class State:
+    stagnation: Stagnation
+    points: Floats  # (size, d)
+    values: Floats  # (size,) ascending
+    rows: Integers  # (size,) the row of `points` that holds each rank
+    ants: int
+    published: bool
+    filled: int = 0
+
+
+def search(landscape: Landscape, stagnation: Stagnation, ants: int, published: bool) -> Search:
+    size = max(ants, min(10 + SIZE * landscape.dim, 200))
+
+    def new_state() -> State:
+        own = pack(replace(stagnation))
+        points = np.zeros((size, landscape.dim))
+        return State(own, points, np.zeros(size), np.arange(size), ants, published)
+
+    return Search("continuous aco", new_state, (reset, ask, tell), most_points=ants)
+
+
+@kernel
+def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
+    s.filled = 0
+    s.values.fill(math.inf)
+    copy(start, s.points[0])
+    restart(s.stagnation, to_beat)
+
+
+@kernel
+def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
+    if s.stagnation.exhausted:
+        return 0
+    archive, rows = s.points, s.rows
+    size, d = archive.shape
+    for ant in range(s.ants):
+        guide = rows[min(int(abs(rng.standard_normal()) * ELITISM * size), size - 1)]
+        if s.filled < size:
+            for axis in range(d):
+                points[ant, axis] = archive[0, axis] if s.filled + ant == 0 else rng.random()
+        elif s.published:
+            for axis in range(d):
+                distance = 0.0
+                for other in range(size):
+                    distance += abs(archive[other, axis] - archive[guide, axis])
+                step = SCATTER * distance / (size - 1) * rng.standard_normal()
+                points[ant, axis] = reflect(archive[guide, axis] + step)
+        else:
+            base, ahead = int(rng.random() * size), int(rng.random() * size)
+            behind = (ahead + 1 + int(rng.random() * (size - 1))) % size
+            reach = DIFF + 0.4 * rng.random()
+            for axis in range(d):
+                step = archive[guide, axis] - archive[base, axis]
+                step += archive[ahead, axis] - archive[behind, axis]
+                points[ant, axis] = reflect(archive[base, axis] + reach * step)
+    return s.ants
+
+
+@kernel
+def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
+    ranked, rows = s.values, s.rows
+    for ant in range(values.size):
+        rank = min(s.filled, ranked.size - 1)
+        if s.filled < ranked.size or values[ant] < ranked[rank]:
+            row = rows[rank]
+            while rank > 0 and ranked[rank - 1] > values[ant]:
+                ranked[rank], rows[rank] = ranked[rank - 1], rows[rank - 1]
+                rank -= 1
+            ranked[rank], rows[rank] = values[ant], row
+            copy(points[ant], s.points[row])
+        s.filled += 1
+    note(s.stagnation, ranked[0], values.size)

@@ -1,0 +1,21 @@
+"""Fuzzy ACO: an ant's deposit is a fuzzy number, so it also reaches the neighbouring levels."""
+
+from dataclasses import dataclass
+
+from metaheuristics.methods.ants.colony import Colony
+from metaheuristics.methods.contract import Landscape, Search
+from metaheuristics.methods.stagnation import Stagnation
+
+
+@dataclass(frozen=True, kw_only=True)
+class FuzzyACO(Colony):
+    """ACO whose deposits fade linearly over `spread` levels each way; see `Colony` for the rest."""
+
+    spread: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("spread", 0.0, self.levels)
+
+    def explorers(self, landscape: Landscape, stagnation: Stagnation) -> list[Search]:
+        return [self.on_grid("fuzzy-aco", landscape, stagnation, self.spread)]

@@ -1,0 +1,135 @@
+"""Ants on a grid: the search behind ACO and fuzzy ACO.
+
+Each axis is cut into levels. An ant takes the level with the most pheromone, or draws one in
+proportion to it. Pheromone evaporates, and the best ant so far lays more. A fixed grid caps the
+precision, so each axis also has a zoomed window, centred on the best ant, whose width follows the
+size of the moves that succeed there.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.kernels import kernel
+from metaheuristics.methods.contract import clip, copy, lowest
+from metaheuristics.methods.stagnation import Stagnation, note, restart
+
+
+@dataclass
+class State:
+    stagnation: Stagnation
+    cell: Floats
+    best: Floats
+    window: Floats  # (d,) half-widths
+    pheromone: Floats  # (d, levels), each row cumulative
+    membership: Floats  # (levels,) the deposit's strength by distance from the best level
+    candidate: Floats
+    ants: int
+    greed: float
+    evaporation: float
+    zoom: bool
+    preselect: int
+    profile_first: int
+    profile_stop: int
+    best_value: float = math.inf
+    fresh: bool = True
+
+
+@kernel
+def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
+    copy(start, s.best)
+    s.window.fill(0.25)
+    for axis in range(start.size):
+        for level in range(s.pheromone.shape[1]):
+            s.pheromone[axis, level] = level + 1.0
+    s.best_value, s.fresh = math.inf, True
+    restart(s.stagnation, to_beat)
+
+
+@kernel
+def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
+    if s.stagnation.exhausted:
+        return 0
+    for ant in range(s.ants):
+        _walk(s, points[ant], rng)
+        if s.preselect > 1:
+            roughness = _roughness(s, points[ant])
+            for _ in range(s.preselect - 1):
+                _walk(s, s.candidate, rng)
+                if _roughness(s, s.candidate) < roughness:
+                    copy(s.candidate, points[ant])
+                    roughness = _roughness(s, s.candidate)
+    if s.fresh:
+        copy(s.best, points[0])
+    return s.ants
+
+
+@kernel(inline=True)
+def _walk(s: State, point: Floats, rng: np.random.Generator) -> None:
+    best, window, pheromone, cell = s.best, s.window, s.pheromone, s.cell
+    levels = pheromone.shape[1]
+    greed = 0.0 if s.best_value == math.inf else s.greed
+    wanderer = int(rng.random() * best.size) if s.zoom else -1  # so that no ant repeats the best
+    zoomed = s.zoom and greed > 0 and rng.random() < ZOOMED
+    for axis in range(best.size):
+        if axis != wanderer and rng.random() < greed:
+            point[axis] = best[axis]
+        elif zoomed:
+            point[axis] = clip(
+                best[axis] + max(window[axis], 1.5 * cell[axis]) * (2 * rng.random() - 1)
+            )
+        else:
+            drawn = rng.random() * pheromone[axis, levels - 1]
+            level = 0
+            for other in range(levels - 1):
+                level += pheromone[axis, other] < drawn
+            point[axis] = (level + rng.random()) / levels if s.zoom else level / (levels - 1)
+
+
+ZOOMED = 0.5
+
+
+@kernel
+def _roughness(s: State, point: Floats) -> float:
+    """The second-order Tikhonov norm of the profile."""
+    norm = 0.0
+    for i in range(s.profile_first + 1, s.profile_stop - 1):
+        norm += (point[i - 1] - 2 * point[i] + point[i + 1]) ** 2
+    return norm
+
+
+@kernel
+def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
+    best, window = s.best, s.window
+    winner = lowest(values)
+    if s.zoom and s.best_value < math.inf:
+        for ant in range(values.size):
+            for axis in range(best.size):
+                distance = abs(points[ant, axis] - best[axis])
+                if values[ant] < s.best_value and distance > 0:
+                    window[axis] = min(max(window[axis], 2.5 * distance), 0.25)
+                elif 0 < distance <= window[axis]:
+                    window[axis] *= SHRINK
+    if values[winner] <= s.best_value:
+        copy(points[winner], best)
+        s.best_value = values[winner]
+    s.fresh = False
+    _deposit(s)
+    note(s.stagnation, s.best_value, values.size)
+
+
+SHRINK = 0.88
+
+
+@kernel(simd=True)
+def _deposit(s: State) -> None:
+    pheromone, membership, best = s.pheromone, s.membership, s.best
+    levels, evaporation = membership.size, s.evaporation
+    for axis in range(best.size):
+        chosen = min(int(best[axis] * levels), levels - 1)
+        laid = 0.0
+        for level in range(levels):
+            laid += 1 + levels * membership[abs(level - chosen)]  # 1 keeps every level in reach
+            pheromone[axis, level] += evaporation * (laid - pheromone[axis, level])

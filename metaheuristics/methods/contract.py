@@ -1,0 +1,109 @@
+"""What a method is made of.
+
+A *search* is a dataclass of state and three kernels, which work in the unit cube and never call
+the objective:
+
+- `reset(s, start, radius, to_beat)` begins anew. `radius` is how far from `start` to look, and
+  `to_beat` the best value of the whole run, which lets a hopeless search give up.
+- `ask(s, points, rng)` writes rows of `points` and returns how many. The first point of a search
+  is its start. Returning 0 ends the search.
+- `tell(s, points, values, residuals)` takes their values, with infinity for a failure.
+
+A *method* is the settings that a user picks. It arranges searches into `Stage`s.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.kernels import kernel
+from metaheuristics.space import Box
+from metaheuristics.support.errors import InputError
+
+
+class Landscape(NamedTuple):
+    """What is known of a problem before its first evaluation."""
+
+    box: Box
+    has_residuals: bool
+    batch_size: int  # 0 if the method may choose
+
+    @property
+    def dim(self) -> int:
+        return self.box.cell.size
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    name: str
+    new_state: Callable[[], Any]
+    kernels: tuple[Any, Any, Any]  # reset, ask, tell
+    most_points: int  # in one ask
+    reads_residuals: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A search, where it starts, and what follows it."""
+
+    search: Search
+    share: float = 1.0  # of the evaluations, relative to the other stages
+    radius: float = 1.0
+    inherit: float = 0.0  # the chance that a coordinate of the start is the best point's
+    then: "Stage | None" = None  # carries on from this stage's best point
+    leader_only: bool = False  # as a follower: run only from a new best point
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    """Settings of an optimiser. Without `restarts`, it ends when its search has converged."""
+
+    restarts: bool = True
+
+    @abstractmethod
+    def stages(self, landscape: Landscape) -> list[Stage]: ...
+
+    @property
+    def batch_size(self) -> int:
+        """How many workers it keeps busy without changing course."""
+        return 4
+
+    def _check(self, name: str, low: float, high: float) -> None:
+        value = getattr(self, name)
+        kind = int if isinstance(low, int) else int | float
+        if value is not None and not (isinstance(value, kind) and low <= value <= high):
+            noun = "a whole number" if kind is int else "a number"
+            raise InputError(
+                f"{type(self).__name__}: {name} must be {noun} from {low} to {high}, not {value!r}."
+            )
+
+
+@kernel(inline=True)
+def copy(source: Floats, target: Floats) -> None:
+    """`target[:] = source`, which takes Numba seconds to compile."""
+    for i in range(source.size):
+        target[i] = source[i]
+
+
+@kernel(inline=True)
+def clip(coordinate: float) -> float:
+    return min(max(coordinate, 0.0), 1.0)
+
+
+@kernel(inline=True)
+def reflect(coordinate: float) -> float:
+    """Fold into 0..1 as between mirrors, which unlike clipping piles no points on the bounds."""
+    if 0.0 <= coordinate <= 1.0:
+        return coordinate
+    return 1.0 - abs(coordinate % 2.0 - 1.0)
+
+
+@kernel(inline=True)
+def lowest(values: Floats) -> int:
+    best = 0
+    for i in range(1, values.size):
+        if values[i] < values[best]:
+            best = i
+    return best

@@ -1,0 +1,1 @@
+"""Descents that follow derivatives."""

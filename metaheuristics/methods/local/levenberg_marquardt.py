@@ -1,0 +1,218 @@
+"""Levenberg-Marquardt within bounds, in trust-region form, on forward differences.
+
+A poor step is bent once along the residuals' curvature before it is given up, which follows narrow
+curved valleys. When it stalls, the differences widen, so that rounded or noisy outputs still work.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.records import pack
+from metaheuristics.methods.contract import Landscape, Method, Search, Stage, copy
+from metaheuristics.methods.local import quadratic
+from metaheuristics.methods.local.quadratic import Quadratic
+from metaheuristics.space import Box
+from metaheuristics.support.errors import InputError
+
+FINEST_PRECISION = 5e-8
+COARSEST_PRECISION = 1e-3
+REVIEW_EVERY = 6  # iterations
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevenbergMarquardt(Method):
+    """Local least squares from many starts. With `restarts=False`, one fit from `x0`."""
+
+    def stages(self, landscape: Landscape) -> list[Stage]:
+        if not landscape.has_residuals:
+            raise InputError("Levenberg-Marquardt needs residuals: use least_squares.")
+        fit = search(landscape)
+        return [Stage(fit, share=2, radius=0.1), Stage(fit, radius=0.1, inherit=0.6)]
+
+
+class Phase(IntEnum):
+    START = 0
+    JACOBIAN = 1
+    TRIAL = 2
+    BENT_TRIAL = 3
+    DONE = 4
+
+
+@dataclass
+class State:
+    model: Quadratic  # of half the sum of squares
+    origin: Floats
+    point: Floats
+    residual: Floats  # (m,) at `point`
+    jacobian: Floats  # (n, m)
+    tolerance: float  # converged when the sum of squares can fall by only this share
+    phase: int = Phase.DONE
+    value: float = math.inf
+    to_beat: float = math.inf
+    radius: float = 0.0
+    length: float = 0.0  # of the step being tried
+    promised: float = 0.0  # the fall that it should give
+    first_promise: float = 0.0  # the same for the first step from this Jacobian
+    iteration: int = 0
+    reviewed_value: float = math.inf
+    precision: float = FINEST_PRECISION
+    known_precision: float = FINEST_PRECISION  # what has been seen to work; outlives a reset
+    stalled_value: float = math.inf
+    blind: bool = False  # some variable had no effect at this precision
+
+
+def new_state(box: Box, tolerance: float = 1e-12) -> State:
+    model = pack(Quadratic.over(box.cell))
+    return State(
+        model, box.origin, np.zeros(box.cell.size), np.zeros(0), np.zeros((0, 0)), tolerance
+    )
+
+
+def search(landscape: Landscape) -> Search:
+    return Search(
+        "levenberg-marquardt",
+        lambda: new_state(landscape.box),
+        (reset, ask, tell),
+        most_points=landscape.dim,
+        reads_residuals=not landscape.box.cell.all(),
+    )
+
+
+@kernel
+def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
+    copy(start, s.point)
+    s.phase, s.radius, s.to_beat, s.iteration = Phase.START, radius, to_beat, 0
+    s.precision, s.stalled_value = s.known_precision, -math.inf
+
+
+@kernel
+def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
+    point, axes, origin = s.point, s.model.axes, s.origin
+    if s.phase == Phase.DONE:
+        return 0
+    if s.phase == Phase.JACOBIAN:
+        for i, axis in enumerate(axes):
+            copy(point, points[i])
+            points[i, axis] += quadratic.probe(point[axis], origin[axis], s.precision)
+        return axes.size
+    if s.phase == Phase.START:
+        copy(point, points[0])
+    else:
+        quadratic.move(s.model, point, 1.0, points[0])
+    return 1
+
+
+@kernel
+def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
+    if s.phase == Phase.JACOBIAN:
+        _linearise(s, points, values, residuals)
+        s.first_promise = 0.0
+        _plan_step(s)
+        return
+    if s.phase == Phase.START:
+        if s.residual.size != residuals.shape[1]:
+            s.residual = np.empty(residuals.shape[1])
+            s.jacobian = np.empty((s.model.axes.size, residuals.shape[1]))
+        s.reviewed_value = values[0]
+        _accept(s, points[0], values[0], residuals[0])
+        return
+    gain = (s.value - values[0]) / s.promised
+    if gain < 0.1 and s.phase == Phase.TRIAL and values[0] < math.inf and _bend(s, residuals[0]):
+        s.phase = Phase.BENT_TRIAL
+        return
+    if gain < 0.25:
+        s.radius = s.length * (0.5 if gain > 0 else 0.3)
+    elif gain > 0.6:
+        s.radius = max(s.radius, s.length * (2.5 if s.phase == Phase.TRIAL else 1.5))
+    if gain > 0:
+        _accept(s, points[0], values[0], residuals[0])
+    else:
+        _plan_step(s)
+
+
+@kernel(simd=True)
+def _linearise(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
+    jacobian, residual, point = s.jacobian, s.residual, s.point
+    axes, gradient, hessian = s.model.axes, s.model.gradient, s.model.hessian
+    s.blind = False
+    for i, axis in enumerate(axes):
+        inverse_step = 1.0 / (points[i, axis] - point[axis])
+        failed = values[i] == math.inf
+        slope = 0.0
+        for k in range(residual.size):
+            jacobian[i, k] = 0.0 if failed else (residuals[i, k] - residual[k]) * inverse_step
+            slope += jacobian[i, k] * residual[k]
+        gradient[i] = slope
+        for j in range(i + 1):
+            product = 0.0
+            for k in range(residual.size):
+                product += jacobian[i, k] * jacobian[j, k]
+            hessian[i, j] = hessian[j, i] = product
+        s.blind |= hessian[i, i] == 0.0
+
+
+@kernel
+def _plan_step(s: State) -> None:
+    s.promised = 2 * quadratic.descend(s.model, s.point, s.radius)
+    while s.promised < 0 and s.radius > 1e-12:  # the bounds spoilt a long step
+        s.radius /= 4
+        s.promised = 2 * quadratic.descend(s.model, s.point, s.radius)
+    s.length = quadratic.step_length(s.model)
+    s.first_promise = max(s.first_promise, s.promised)
+    if s.promised > s.tolerance * s.value and s.length > 1e-15 and s.radius > 1e-3 * s.precision:
+        s.phase = Phase.TRIAL
+    elif s.blind or (s.first_promise > 1e-5 * s.value and s.length > 1e-15):
+        _widen(s)
+    else:
+        s.phase = Phase.DONE
+
+
+@kernel
+def _widen(s: State) -> None:
+    """The Jacobian misled, perhaps because its differences drowned in the model's noise."""
+    s.phase = Phase.JACOBIAN if s.precision < COARSEST_PRECISION else Phase.DONE
+    s.precision *= 50
+    s.radius = max(s.radius, 10 * s.precision)
+    s.stalled_value = s.value
+
+
+@kernel(simd=True)
+def _bend(s: State, tried: Floats) -> bool:
+    """Add the correction that cancels what the linear model missed, if it is a small one."""
+    model, jacobian, residual = s.model, s.jacobian, s.residual
+    step, free, work, hessian = model.step, model.free, model.work, model.hessian
+    for a in range(model.free_count):
+        i = free[a]
+        missed = 0.0
+        for k in range(residual.size):
+            missed += jacobian[i, k] * (tried[k] - residual[k])
+        for j in range(step.size):
+            missed -= hessian[i, j] * step[j]
+        work[a] = -missed
+    if not 0.0 < quadratic.solve(model) < 0.75 * s.length:
+        return False
+    for a in range(model.free_count):
+        step[free[a]] += work[a]
+    return True
+
+
+@kernel
+def _accept(s: State, point: Floats, value: float, residual: Floats) -> None:
+    copy(point, s.point)
+    copy(residual, s.residual)
+    s.value = value
+    s.phase = Phase.JACOBIAN if 0 < value < math.inf and s.model.axes.size else Phase.DONE
+    s.iteration += 1
+    if value < 0.5 * s.stalled_value and value < s.to_beat:
+        s.known_precision = max(s.known_precision, s.precision / 50)
+    if s.iteration % REVIEW_EVERY == 0:
+        fall, s.reviewed_value = s.reviewed_value - value, value
+        if 50 * fall < value - s.to_beat:
+            s.phase = Phase.DONE
+        elif fall < 1e-6 * value and s.phase == Phase.JACOBIAN:
+            _widen(s)

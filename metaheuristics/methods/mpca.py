@@ -1,0 +1,190 @@
+"""The multi-particle collision algorithm.
+
+A particle is perturbed. If that is better it is absorbed there and explores nearby. If not, it
+scatters to a random place, or else explores. Particles share their best on a blackboard.
+
+Three things are mended. The published perturbation reduces to uniform sampling; ours changes a few
+coordinates of the blackboard's point. Published exploration steps are proportional to x and stall at
+zero; ours adapt to their success. The published chance to scatter, 1 − f_best / f, needs f > 0;
+ours comes from the particle's rank.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Flags, Floats, Integers
+from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.records import pack
+from metaheuristics.methods.contract import Landscape, Search, clip, copy, reflect
+from metaheuristics.methods.metaheuristic import Metaheuristic
+from metaheuristics.methods.stagnation import Stagnation, note, restart
+
+PARTICLES = 6
+SCATTERED = -1  # in place of a count of steps to explore
+
+
+@dataclass(frozen=True, kw_only=True)
+class MPCA(Metaheuristic):
+    """Colliding `particles` (6, or as many as fill a batch), which explore for `steps` at a time."""
+
+    particles: int | None = None
+    steps: int = 2
+
+    def __post_init__(self) -> None:
+        self._check("particles", 1, 10_000)
+        self._check("steps", 1, 10_000)
+
+    @property
+    def batch_size(self) -> int:
+        return self.particles or PARTICLES
+
+    def explorers(self, landscape: Landscape, stagnation: Stagnation) -> list[Search]:
+        count, d = self.particles or max(PARTICLES, landscape.batch_size), landscape.dim
+
+        def new_state() -> State:
+            return State(
+                stagnation=pack(replace(stagnation)),
+                cell=landscape.box.cell,
+                unordered=landscape.box.unordered,
+                origin=np.where(landscape.box.log, 0.0, landscape.box.origin),
+                positions=np.zeros((count, d)),
+                values=np.zeros(count),
+                radii=np.zeros(count),
+                steps_left=np.zeros(count, dtype=np.int64),
+                luck=np.zeros(count),
+                blackboard=np.zeros(d),
+                drift=np.zeros(d),
+                steps=self.steps,
+                published=self.published,
+            )
+
+        return [Search("mpca", new_state, (reset, ask, tell), most_points=count)]
+
+
+@dataclass
+class State:
+    stagnation: Stagnation
+    cell: Floats
+    unordered: Flags
+    origin: Floats
+    positions: Floats  # (particles, d)
+    values: Floats  # (particles,)
+    radii: Floats  # (particles,) of exploration
+    steps_left: Integers  # (particles,) to explore before the next collision
+    luck: Floats  # (particles,) uniform draws that decide who scatters
+    blackboard: Floats
+    drift: Floats  # where the blackboard's point has lately been heading
+    steps: int
+    published: bool
+    best_value: float = math.inf
+    best_radius: float = 0.0
+    fresh: bool = True
+
+
+@kernel
+def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
+    copy(start, s.blackboard)
+    s.drift.fill(0.0)
+    s.steps_left.fill(SCATTERED)
+    s.best_value, s.fresh = math.inf, True
+    restart(s.stagnation, to_beat)
+
+
+@kernel
+def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
+    if s.stagnation.exhausted:
+        return 0
+    steps_left = s.steps_left
+    for particle in range(steps_left.size):
+        point, s.luck[particle] = points[particle], rng.random()
+        if steps_left[particle] > 0:
+            _explore(s, particle, point, rng)
+        elif steps_left[particle] == 0 and not s.published:
+            _perturb(s, point, rng)
+        else:
+            for axis in range(point.size):
+                point[axis] = rng.random()
+    if s.fresh:
+        copy(s.blackboard, points[0])
+    return steps_left.size
+
+
+@kernel(inline=True)
+def _perturb(s: State, point: Floats, rng: np.random.Generator) -> None:
+    cell = s.cell
+    copy(s.blackboard, point)
+    # Half are long jumps; the rest are of any length down to that of the best exploring steps.
+    reach = max(s.best_radius, 1e-15) ** max(2 * rng.random() - 1, 0.0) / 2
+    while True:
+        axis = int(rng.random() * point.size)
+        length = 0.5 if s.unordered[axis] else max(reach, 1.5 * cell[axis])
+        point[axis] = reflect(point[axis] + length * (2 * rng.random() - 1))
+        if rng.random() < 0.7:
+            return
+
+
+@kernel(inline=True)
+def _explore(s: State, particle: int, point: Floats, rng: np.random.Generator) -> None:
+    position, origin, drift, cell = s.positions[particle], s.origin, s.drift, s.cell
+    radius, push = s.radii[particle], PUSH * rng.random() ** 2
+    for axis in range(point.size):
+        step = 2 * rng.random() - 1
+        if s.published:
+            step *= 0.2 * (position[axis] - origin[axis])
+        else:
+            step = step * max(radius, 0.6 * cell[axis]) + push * drift[axis]
+        point[axis] = clip(position[axis] + step)
+
+
+PUSH = 2.0
+
+
+@kernel
+def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
+    own_values, radii, steps_left = s.values, s.radii, s.steps_left
+    for particle in range(values.size):
+        value, point = values[particle], points[particle]
+        better = steps_left[particle] == SCATTERED or value < own_values[particle]
+        if steps_left[particle] > 0:
+            radii[particle] = min(radii[particle] * (1.5 if better else 0.9), 0.5)
+            steps_left[particle] -= 0 if better else 1
+        elif better:
+            radii[particle] = 0.2 if steps_left[particle] == SCATTERED else s.best_radius
+            steps_left[particle] = s.steps
+        else:
+            steps_left[particle] = SCATTERED if _scatters(s, particle, value) else s.steps
+        if better:
+            copy(point, s.positions[particle])
+            own_values[particle] = value
+        if own_values[particle] <= s.best_value:
+            _post(s, particle)
+    s.fresh = False
+    note(s.stagnation, s.best_value, values.size)
+
+
+@kernel(inline=True)
+def _scatters(s: State, particle: int, value: float) -> bool:
+    luck = s.luck[particle]
+    if s.published:
+        return luck < 1 - s.best_value / value
+    ahead = 0
+    for other in s.values:
+        ahead += other < s.values[particle]
+    return luck < SCAT * ahead / s.values.size
+
+
+SCAT = 0.2
+
+
+@kernel(inline=True)
+def _post(s: State, particle: int) -> None:
+    blackboard, drift, position = s.blackboard, s.drift, s.positions[particle]
+    moved = s.values[particle] < s.best_value < math.inf
+    for axis in range(blackboard.size):
+        drift[axis] = (
+            0.8 * drift[axis] + position[axis] - blackboard[axis] if moved else 0.97 * drift[axis]
+        )
+        blackboard[axis] = position[axis]
+    s.best_value, s.best_radius = s.values[particle], s.radii[particle]

@@ -1,0 +1,59 @@
+"""What a minimisation returns."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support import plots
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+from scipy.optimize import OptimizeResult
+
+
+class Result(OptimizeResult):
+    """The best point of a run, and how the run went."""
+
+    x: Floats
+    fun: float
+    """The value at `x`; for least squares, the sum of the squared residuals."""
+    residuals: Floats | None
+    nfev: int
+    nit: int
+    """The number of batches."""
+    failures: int
+    """How many evaluations gave NaN or infinity."""
+    success: bool
+    """False if the run was stopped by a callback, or missed its target."""
+    message: str
+    """Why the run stopped."""
+    stage: str
+    """The search that found `x`."""
+    history: Floats
+    """Rows of (evaluations, value) as the best improved; a long history is thinned."""
+    optima: list[tuple[Floats, float]]
+    """Distinct points in which searches ended, with their values, best first."""
+
+    def __repr__(self) -> str:
+        failed = f" ({self.failures:,} failed)" if self.failures else ""
+        return (
+            f"fun = {self.fun:.10g} after {self.nfev:,} evaluations{failed}, found by {self.stage}\n"
+            f"x = {np.array2string(self.x, threshold=20, separator=', ', prefix='x = ')}\n"
+            f"{self.message}"
+        )
+
+    def plot(self) -> "Figure":
+        """The best value against the evaluations spent."""
+        figure, (axes,) = plots.figure()
+        plot_history(axes, self.history, self.nfev)
+        return figure
+
+
+def plot_history(axes: Any, history: Floats, nfev: int, label: str = "best value") -> None:
+    evaluations, values = np.vstack([history, [nfev, history[-1, 1]]]).T
+    axes.step(evaluations, values, where="post")
+    spans_decades = values[-1] > 0 and values[0] > 20 * values[-1]
+    axes.set(xlabel="evaluations", ylabel=label, xscale="log")
+    axes.set_yscale("log" if spans_decades else "linear")

@@ -1,0 +1,186 @@
+"""`minimize` and `least_squares`."""
+
+import inspect
+import math
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from numba.extending import is_jitted
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.drivers import compiled
+from metaheuristics.drivers.compiled import CompiledObjective
+from metaheuristics.drivers.run import Run
+from metaheuristics.drivers.snapshot import Snapshots
+from metaheuristics.drivers.stepwise import Stepwise, all_at_once, each_in_turn
+from metaheuristics.execution.evaluator import Checkpoint, Evaluator
+from metaheuristics.execution.workers import Workers, count_workers, is_count
+from metaheuristics.methods.contract import Method
+from metaheuristics.methods.registry import find_method
+from metaheuristics.space import Bounds, read_bounds
+from metaheuristics.support.errors import InputError, unknown
+from metaheuristics.support.progress import track
+
+if TYPE_CHECKING:
+    from metaheuristics.result import Result
+
+Objective = Callable[..., Any] | CompiledObjective
+Steps = Generator[None, None, None]
+
+
+class Options(TypedDict, total=False):
+    args: tuple[Any, ...]
+    x0: ArrayLike | None
+    integrality: ArrayLike | None
+    constraints: Any
+    max_evals: int | None
+    target: float | None
+    vectorized: bool
+    workers: Workers
+    batch_size: int | None
+    callback: Callable[..., Any] | None
+    checkpoint: Checkpoint
+    rng: Seed
+
+
+def minimize(
+    fun: Objective, bounds: Bounds, method: str | Method = "auto", **options: Unpack[Options]
+) -> "Result":
+    """Find the lowest value of `fun(x, *args)` in a box.
+
+    Args:
+        fun: Any callable. With a `numba.njit` function the whole run stays in compiled code. NaN
+            and infinity rank worst.
+        bounds: For each variable a (low, high) pair, `Real`, `Integer` or `Categorical`.
+        method: A name from `METHODS`, or settings such as `ACO(ants=40)`.
+        args: Further arguments of `fun`.
+        x0: A first guess, which is the first point evaluated.
+        integrality: For each variable, whether it is a whole number.
+        constraints: Functions that are >= 0 where x is feasible, or scipy's inequality constraints.
+        max_evals: The exact number of evaluations. Without it, the run decides when to stop.
+        target: Stop once a value is this low.
+        vectorized: `fun` takes (variables, n) and returns n values, as in scipy.
+        workers: A count (threads for jitted code, else processes), an Executor or a Dask client.
+        batch_size: Evaluate exactly this many points at a time.
+        callback: Called after each batch, as `callback(intermediate_result)` if its parameter has
+            that name, or else as `callback(x)`. True or `StopIteration` ends the run.
+        checkpoint: A file from which the same call resumes, also with a larger `max_evals`.
+        rng: A seed or a generator.
+    """
+    return _solve(fun, bounds, find_method(method), options, fitting=False)
+
+
+def least_squares(
+    residuals: Objective, bounds: Bounds, method: str | Method = "auto", **options: Unpack[Options]
+) -> "Result":
+    """Find the lowest sum of squares of the array `residuals(x, *args)`. See `minimize`."""
+    return _solve(residuals, bounds, find_method(method), options, fitting=True)
+
+
+def _solve(
+    fun: Objective, bounds: Bounds, method: Method, options: Options, fitting: bool
+) -> "Result":
+    for name in options.keys() - Options.__annotations__:
+        raise unknown("option", name, Options.__annotations__)
+    if not callable(fun):
+        raise InputError(f"The objective must be a function, not {fun!r:.80}.")
+    variables = read_bounds(bounds, options.get("integrality"))
+    args = options.get("args", ())
+    options["args"] = args = args if isinstance(args, tuple) else (args,)
+    is_batched = isinstance(fun, CompiledObjective)
+    lanes = fun.lanes if isinstance(fun, CompiledObjective) and fun.lanes > 1 else None
+    with Evaluator(
+        _ByColumns(fun) if isinstance(fun, CompiledObjective) else _WithArgs(fun, args),
+        options.get("workers", 1),
+        is_batched or options.get("vectorized", False),
+        options.get("checkpoint"),
+        threads=is_batched or is_jitted(fun),
+    ) as evaluator:
+        run = Run(
+            variables,
+            method,
+            fitting=fitting,
+            x0=options.get("x0"),
+            max_evals=options.get("max_evals"),
+            target=options.get("target"),
+            batch_size=evaluator.batch_size(options.get("batch_size") or lanes, method.batch_size),
+            rng=evaluator.seed(options.get("rng")),
+        )
+        drive = _drive_compiled if _can_stay_compiled(fun, options) else _drive_python
+        _follow(run, drive(run, fun, evaluator, options), options.get("callback"))
+    return run.result()
+
+
+class _WithArgs:
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, args
+
+    def __call__(self, x: Floats) -> Any:
+        return self.function(x, *self.args)
+
+
+class _ByColumns:
+    def __init__(self, objective: CompiledObjective) -> None:
+        self.objective = objective
+
+    def __call__(self, columns: Floats) -> Floats:
+        return self.objective(columns.T.copy()).T
+
+
+def _can_stay_compiled(fun: Objective, options: Options) -> bool:
+    is_compiled = isinstance(fun, CompiledObjective) or (
+        is_jitted(fun) and not options.get("vectorized")
+    )
+    return is_compiled and is_count(options.get("workers", 1)) and not options.get("constraints")
+
+
+def _drive_python(run: Run, fun: Objective, evaluator: Evaluator, options: Options) -> Steps:
+    evaluate: Callable[[Floats], Any] = evaluator
+    if evaluator.journal is None and options.get("workers", 1) == 1:  # skip its bookkeeping
+        if isinstance(fun, CompiledObjective):
+            evaluate = fun
+        else:
+            in_place = all_at_once if options.get("vectorized") else each_in_turn
+            evaluate = in_place(fun, options["args"])
+    driver = Stepwise(run, options.get("constraints"))
+    while len(points := driver.ask()):
+        driver.tell(evaluate(points))
+        yield
+
+
+def _drive_compiled(run: Run, fun: Objective, evaluator: Evaluator, options: Options) -> Steps:
+    snapshots = None if evaluator.journal is None else Snapshots(run, evaluator.journal)
+    if not isinstance(fun, CompiledObjective):
+        fun = compiled.wrap_jitted(fun, options["args"], run.fitting)
+    threads, stepwise = count_workers(options.get("workers", 1)), bool(options.get("callback"))
+    try:
+        for _ in compiled.drive(run, fun, threads, stepwise):
+            if snapshots is not None:
+                snapshots.store_if_due()
+            yield
+    finally:
+        if snapshots is not None:
+            snapshots.store()
+
+
+def _follow(run: Run, steps: Steps, callback: Callable[..., Any] | None) -> None:
+    """Take the run's steps, with progress and the user's callback between them."""
+    wants_result = callback and "intermediate_result" in inspect.signature(callback).parameters
+    shown_at = time.monotonic()
+    with track("optimising", run.budget) as update, closing(steps):
+        for _ in steps:
+            if time.monotonic() - shown_at > 0.05:
+                update(*run.standing())
+                shown_at = time.monotonic()
+            if callback is not None and run.standing()[1] < math.inf:
+                best = run.result()
+                try:
+                    stop = callback(intermediate_result=best) if wants_result else callback(best.x)
+                except StopIteration:
+                    stop = True
+                if stop:
+                    run.halt()
+                    return

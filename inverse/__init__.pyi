@@ -8,3 +8,6 @@ from .problems.regularisers import MaxEntropy as MaxEntropy
 from .problems.regularisers import TotalVariation as TotalVariation
 from .models.gr4j import GR4J as GR4J
 from .models.heat import Heat as Heat
+from .simulators.simulator import Simulator as Simulator
+from .simulators.standalone import RunsNeeded as RunsNeeded
+from .simulators.standalone import StandAlone as StandAlone

@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    options = _parser().parse_args(arguments)
+    options = _parse(sys.argv[1:] if arguments is None else list(arguments))
     try:
         with _terminate_as_interrupt(), progress_bars():
             options.main(options)
@@ -41,7 +42,7 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="retrodict", description=__doc__, epilog="To begin: retrodict new decay"
     )
@@ -53,7 +54,9 @@ def _parser() -> argparse.ArgumentParser:
         own = choices.add_parser(found.name, help=summary, description=command.__doc__)
         command.arguments(own)
         own.set_defaults(main=command.main)
-    return parser
+        if words[:1] == [found.name]:
+            return own.parse_intermixed_args(words[1:])  # options may stand between files
+    return parser.parse_args(words or ["--help"])
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from itertools import pairwise
 from inverse.tables.cells import MISSING, decimal_mark, is_number, is_value
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-COMMENT = r"[ \t]*(?:#(?![A-Z/0]+[!?]|N/A)|!|%|//)"  # but not Excel's #N/A or #DIV/0!
+COMMENT = r"[ \t]*(?:#(?![A-Z/0]+[!?]|N/A)|!|%|//|```)"  # but not Excel's #N/A or #DIV/0!
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*)?")
 _UNIT = re.compile(
     r"[\[(].*[\])]|\S*[/^°%²³]\S*|[kMGhcmuµμn]?(m[23]?|s|g|l|L|Pa|N|V|A|W|Hz|J|mol)|-"
     r"|K|deg.?[CF]?|h|min|sec|days?|y(ea)?rs?|rad|bar|pp[mb]|units?|(?i:y+-m+-d+)"
@@ -43,6 +44,7 @@ class Layout:
     start: int  # the first line of data
     wordy: list[int]  # columns that are mostly text
     verbatim: list[int]  # columns that lose something as floats, such as leading zeros
+    iso_dates: list[int]  # columns that pandas can parse as it reads, which is much quicker
     preamble: list[str]
     plausibility: tuple[float, ...]
 
@@ -119,6 +121,7 @@ class _Sample:
             start,
             self.wordy,
             sorted(verbatim),
+            [i for i in self.numeric if all(_ISO.fullmatch(row[i]) for row in self.typical)],
             [self.lines[number] for number in range(1, header or start)],
             (
                 bool(self.numeric),
@@ -200,7 +203,7 @@ class _Sample:
         labels = [cells[index] for index in self.wordy if index < len(cells) and cells[index]]
         return (
             not any(map(is_value, given))
-            and not self.missing.issuperset(given)
+            and (not self.missing.issuperset(given) or given[1:2] == ["-"] == given[:1])
             and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in given) >= len(given)
             and all(map(_UNIT.fullmatch, labels))
         )

@@ -184,18 +184,22 @@ class Table:
             else f"No line above line {layout.start} has {len(self.columns)} names: correct the "
             "header, or set `header` or `columns`."
         )
+        if self.source.sheet:
+            advice += f" This is the sheet {self.source.sheet!r}; `sheet` chooses another."
         raise InputError(f"{unknown(f'column of {file}', name, self.columns[:60])} {advice}")
 
     def _kind(self, index: int) -> Literal["number", "date", "text"]:
         if pd.api.types.is_numeric_dtype(self.frame.iloc[:, index]):
             return "number"
-        sample = self._text(index).dropna().head(100)
+        sample = self._text(index, self.frame.iloc[:, index].dropna().head(100)).dropna()
         if 2 * sum(map(cells.is_number, sample)) >= len(sample):
             return "number"
         return "date" if 2 * sum(map(cells.is_date, sample)) >= len(sample) else "text"
 
-    def _text(self, index: int) -> pd.Series:
-        column = self.frame.iloc[:, index]
+    def _text(self, index: int, part: pd.Series | None = None) -> pd.Series:
+        column = self.frame.iloc[:, index] if part is None else part
+        if pd.api.types.is_datetime64_dtype(column):
+            column = column.astype(str).where(column.notna())
         if not isinstance(column.dtype, pd.StringDtype):
             mark = self.source.layout.decimal
             column = column.map(
@@ -210,6 +214,8 @@ class Table:
         return column.mask(column.isin({*cells.MISSING, *map(str, self.source.options.missing)}))
 
     def _dates(self, index: int) -> NDArray[np.datetime64]:
+        if pd.api.types.is_datetime64_dtype(column := self.frame.iloc[:, index]):
+            return np.array(column, dtype="datetime64[us]")
         if self._whole is None:
             return cells.to_dates(self._text(index), self.source.options.date_format)
         # Rows that were left out may be the ones that tell day from month.

@@ -7,6 +7,7 @@ from typing import Any
 
 from metaheuristics.support.errors import RunError, require
 from retrodict.commands import study_arguments
+from retrodict.commands.ask import ask
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +33,9 @@ def main(options: argparse.Namespace) -> None:
     from retrodict.study.loading import load_study
 
     study = load_study(options.study, options.set)
+    if study.is_stand_alone:
+        ask(study, options.out)
+        return
     study.check()
     with _workers(options) as workers, claim(study, options.out) as folder:
         run_tasks(study, folder, workers)

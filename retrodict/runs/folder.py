@@ -26,6 +26,10 @@ class RunFolder:
         return self.path / "state"
 
     @property
+    def study_file(self) -> Path:
+        return self.state / "study.json"
+
+    @property
     def progress_file(self) -> Path:
         return self.state / "progress.json"
 
@@ -37,13 +41,14 @@ class RunFolder:
 
     def settings(self) -> Settings | None:
         """Those of the study that the folder holds, if it holds one."""
-        stored = read_json(self.state / "study.json")
+        stored = read_json(self.study_file)
         return None if stored is None else stored["settings"]
 
     def holds_work(self) -> bool:
         """Whether anything was computed here. A run that failed at once leaves its folder free."""
         bookkeeping = ("study.json", "progress.json", "lock")
-        return any(file.name not in bookkeeping for file in self.state.glob("[!.]*"))
+        stored = [file for file in self.state.glob("[!.]*") if file.name not in bookkeeping]
+        return bool(stored) or (self.path / "asked").exists()
 
     def is_running(self) -> bool:
         try:
@@ -61,11 +66,18 @@ def numbered_folders(study_file: Path) -> dict[int, RunFolder]:
     return dict(sorted(found.items(), reverse=True))
 
 
+def find(study: Study, out: str | None) -> RunFolder | None:
+    """The folder that holds this study, if there is one."""
+    folders = [RunFolder(Path(out))] if out else numbered_folders(study.path).values()
+    wanted = digest(settings_of(study)[0])
+    return next((folder for folder in folders if digest(folder.settings()) == wanted), None)
+
+
 @contextmanager
 def claim(study: Study, out: str | None) -> Iterator[RunFolder]:
     """Lock the folder that this study resumes in, or start one."""
     settings, _ = settings_of(study)
-    folder = RunFolder(Path(out)) if out else _numbered(study, settings)
+    folder = RunFolder(Path(out)) if out else find(study, None) or _next(study, settings)
     _refuse_strangers(folder, study)
     folder.state.mkdir(parents=True, exist_ok=True)
     try:
@@ -82,15 +94,12 @@ def claim(study: Study, out: str | None) -> Iterator[RunFolder]:
                 f"{folder.path} holds a different study: {'; '.join(changes(held, settings))}. "
                 "Name another --out, or none to get numbered folders."
             )
-        write_json(folder.state / "study.json", {"settings": settings})
+        write_json(folder.study_file, {"settings": settings})
         yield folder
 
 
-def _numbered(study: Study, settings: Settings) -> RunFolder:
+def _next(study: Study, settings: Settings) -> RunFolder:
     folders = numbered_folders(study.path)
-    for folder in folders.values():
-        if digest(folder.settings()) == digest(settings):
-            return folder
     number = max(folders, default=0)
     if number and (held := folders[number].settings()):
         if not folders[number].holds_work() and not folders[number].is_running():

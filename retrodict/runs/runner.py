@@ -13,6 +13,7 @@ import yaml
 
 from metaheuristics.support.files import replacing
 from retrodict.report.page import Chapter, chapter, write_page
+from retrodict.runs.checkpoints import prepare_checkpoint, write_failures
 from retrodict.runs.folder import RunFolder, numbered_folders
 from retrodict.runs.identity import digest, settings_of, under
 from retrodict.runs.storage import plain, read_json, write_json, write_text
@@ -59,7 +60,10 @@ def run_tasks(study: Study, folder: RunFolder, workers: Any) -> None:
         record = _reuse(name, stamp, under(budgets, name), folder, others)
         if record is None:
             earlier = {key: Finished(r.result, folder.path / key) for key, r in needed.items()}
-            checkpoint = _inherit_checkpoint(name, stamp, folder, others)
+            key = task.checkpoint_key(study)
+            key = stamp if key is None else digest(key, under(settings, "data", "model"))
+            checkpoint = folder.checkpoint(name, key)
+            prepare_checkpoint(checkpoint, stamp, [other.checkpoint(name, key) for other in others])
             context = Context(study, folder.path / name, checkpoint, workers, earlier)
             record = _carry_out(name, stamp, under(budgets, name), context, folder)
         records[name] = record
@@ -85,16 +89,6 @@ def _reuse(
     return None
 
 
-def _inherit_checkpoint(name: str, stamp: str, folder: RunFolder, others: list[RunFolder]) -> Path:
-    """The task's checkpoint, begun from that of the same task in an earlier folder."""
-    own = folder.checkpoint(name, stamp)
-    for other in others:
-        if not own.exists() and other.checkpoint(name, stamp).is_file():
-            with replacing(own) as draft:
-                shutil.copyfile(other.checkpoint(name, stamp), draft)
-    return own
-
-
 def _carry_out(
     name: str, stamp: str, budgets: dict[str, str], context: Context, folder: RunFolder
 ) -> Record:
@@ -103,7 +97,10 @@ def _carry_out(
     context.folder.mkdir(exist_ok=True)
     study, start = context.study, time.perf_counter()
     with study.blaming(name), showing_compilation(), _reporting_progress(name, folder):
-        outcome = study.tasks[name].run(context)
+        try:
+            outcome = study.tasks[name].run(context)
+        finally:
+            write_failures(context.checkpoint, context.folder / "failures.log")
     files = sorted(path.name for path in context.folder.glob("[!.]*"))
     text = chapter(name, outcome, files, time.perf_counter() - start)
     record = Record(stamp, budgets, plain(outcome.result), text, versions())

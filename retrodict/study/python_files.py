@@ -1,12 +1,16 @@
 """Python files that a study names."""
 
 import ast
+import contextlib
+import re
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
 
 from metaheuristics.support.errors import InputError
+
+_READER = re.compile(r"\b(load|read|genfromtxt|fromfile|open_)\w*$")
 
 
 def with_local_imports(file: Path) -> list[Path]:
@@ -20,13 +24,32 @@ def with_local_imports(file: Path) -> list[Path]:
     return files
 
 
-def _imported_names(file: Path) -> list[str]:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}.") from error
+def loaded_files(file: Path) -> list[Path]:
+    """The files beside it that a module reads as it is imported, as in `K = np.loadtxt("k.txt")`.
+
+    What functions read is left out, since they may have written it themselves.
+    """
     names = []
-    for node in ast.walk(tree):
+    for statement in _parse(file).body:
+        if isinstance(statement, ast.Assign | ast.AnnAssign | ast.With):
+            nodes = list(ast.walk(statement))
+            calls = (ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call))
+            if any(map(_READER.search, calls)):
+                names += [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
+    paths = [file.parent / name for name in names if len(name) < 200]
+    return [path for path in paths if path.is_file()]
+
+
+def _parse(file: Path) -> ast.Module:
+    try:
+        return ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])  # whoever runs the file will say what is wrong with it
+
+
+def _imported_names(file: Path) -> list[str]:
+    names = []
+    for node in ast.walk(_parse(file)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
@@ -45,7 +68,8 @@ def run_file(file: Path) -> ModuleType:
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))
     try:
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        with contextlib.chdir(file.parent):
+            exec(compile(file.read_bytes(), file, "exec"), vars(module))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(file)]

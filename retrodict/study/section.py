@@ -2,7 +2,7 @@
 
 import hashlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     AfterValidator,
@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from metaheuristics.support.errors import InputError, unknown
-from retrodict.study.python_files import run_file, with_local_imports
+from retrodict.study.python_files import loaded_files, run_file, with_local_imports
 
 if TYPE_CHECKING:
     from inverse.tables import Table
@@ -47,9 +47,14 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    shorthand: ClassVar[str | None] = None
+    """The key whose value may be written in place of the whole group."""
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, given: Any) -> Any:
+        if cls.shorthand and not isinstance(given, dict | Section | None):
+            given = {cls.shorthand: given}
         known = [field.alias or name for name, field in cls.model_fields.items()]
         if isinstance(given, dict) and cls.model_config.get("extra") == "forbid":
             for key in given:
@@ -73,7 +78,8 @@ def digest(path: Path) -> str:
 
 def locate(path: Path, info: ValidationInfo) -> Path:
     """Find a path that is written relative to the study."""
-    found = (Path((info.context or {}).get("folder", ".")) / path.expanduser()).absolute()
+    folder = Path((info.context or {}).get("folder", ".")).resolve()
+    found = folder / path.expanduser()
     if not found.exists():
         raise InputError(f"There is no {found}. Paths are relative to the study file.")
     return found
@@ -90,7 +96,12 @@ def listed(given: Any) -> Any:
 File = Annotated[Path, AfterValidator(locate), PlainSerializer(_dump_file)]
 """A file or folder to read. A change to its contents counts as a change to the study."""
 
-Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
+Files = Annotated[list[File], BeforeValidator(listed, json_schema_input_type=list[str] | str)]
+"""A list of files and folders, or just one."""
+
+Names = Annotated[
+    list[str], BeforeValidator(listed, json_schema_input_type=list[str | float] | str | float)
+]
 """A list of names, or just one."""
 
 
@@ -109,7 +120,9 @@ class Function(RootModel[str]):
     def _dump(self, info: SerializationInfo) -> str:
         if info.context != DIGESTS:
             return self.root
-        digests = "+".join(digest(file) for file in with_local_imports(self._file))
+        modules = with_local_imports(self._file)
+        files = [file for module in modules for file in (module, *loaded_files(module))]
+        digests = "+".join(map(digest, files))
         return f"sha256:{digests}:{self._name}"
 
     @property
@@ -129,13 +142,13 @@ class Function(RootModel[str]):
         return getattr(module, self._name)
 
 
-class TableFile(Section):
-    """A table to read: just its path, or the path with what the reader cannot work out itself."""
+class Reading(Section):
+    """What the table reader cannot work out for itself."""
 
-    file: File
-    """CSV, TSV, whitespace-separated text or an Excel workbook."""
+    shorthand = "file"
+
     sheet: str | None = None
-    """The sheet of a workbook. Default: the first that is not empty."""
+    """The sheet of a workbook. Default: the first with rows of numbers."""
     encoding: str = "utf-8"
     """The encoding of a text file, such as cp1252 or utf-16."""
     separator: Literal[",", ";", "|", "\t", " "] | None = None
@@ -153,14 +166,18 @@ class TableFile(Section):
     date_format: str | None = None
     """How dates are written, such as "%d/%m/%Y"."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _just_a_path(cls, given: Any) -> Any:
-        return {"file": given} if isinstance(given, str) else given
+    def options(self) -> dict[str, Any]:
+        """The keywords for `read_table`."""
+        return {name: getattr(self, name) for name in Reading.model_fields}
+
+
+class TableFile(Reading):
+    """A table to read, or just its path."""
+
+    file: File
+    """CSV, TSV, whitespace-separated text or an Excel workbook."""
 
     def read(self) -> "Table":
-        """Read the table."""
         from inverse.tables import read_table
 
-        options = {name: getattr(self, name) for name in TableFile.model_fields if name != "file"}
-        return read_table(self.file, **options)
+        return read_table(self.file, **self.options())

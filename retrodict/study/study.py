@@ -15,6 +15,7 @@ from retrodict.study.keys.data import Data
 from retrodict.study.keys.model import Constraints, Model, build_model
 from retrodict.study.keys.noise import Noise
 from retrodict.study.keys.parameters import Unknown
+from retrodict.study.keys.simulator import Exchange, External
 from retrodict.study.section import Section
 from retrodict.study.task import Task
 
@@ -56,6 +57,7 @@ class Study:
     document: Document
     shared: Shared
     tasks: dict[str, Task]
+    run_folder: Path = Path()
 
     @property
     def path(self) -> Path:
@@ -68,6 +70,11 @@ class Study:
     @property
     def seed(self) -> int:
         return self.shared.seed
+
+    @property
+    def is_stand_alone(self) -> bool:
+        """Whether the user runs the model, between `ask` and `tell`."""
+        return isinstance(self.shared.model, External)
 
     @property
     def data(self) -> Data:
@@ -103,7 +110,7 @@ class Study:
         with self.blaming("model"):
             if shared.model is None:
                 raise InputError("This key is needed, such as model: a * exp(-k * t).")
-            model = build_model(shared.model)
+            model = build_model(shared.model, self.run_folder)
         parameters, observed, inputs = self._parameters(), self._observed(), self._inputs()
         with self.blaming("noise"):
             noise = shared.noise.build(self.table, self.data.observed) if shared.noise else None
@@ -160,6 +167,8 @@ class Study:
 
         with self.blaming("data", "inputs"):
             columns = [self.table.values(name, complete=True) for name in self.data.inputs]
+        if isinstance(self.shared.model, Exchange):  # a program gets its dates as dates
+            return dict(zip(self.data.inputs, columns, strict=True))
         day = np.timedelta64(1, "D")
         columns = [(c - c[0]) / day if c.dtype.kind == "M" else c for c in columns]
         return np.column_stack(columns) if columns[1:] else next(iter(columns), None)

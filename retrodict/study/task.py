@@ -56,6 +56,13 @@ class Task(Section):
     needs: ClassVar[tuple[str, ...] | None] = None
     """The top-level keys and earlier tasks that the answer depends on. None means all of them."""
 
+    def checkpoint_key(self, study: "Study") -> str | None:
+        """What besides `data` and `model` decides whether the checkpoint's runs still hold.
+
+        None means all that the answer depends on.
+        """
+        return None
+
     @abstractmethod
     def check(self, study: "Study") -> list[str]:
         """Raise InputError for whatever would stop `run`, and say what was understood.

@@ -1,22 +1,15 @@
 """The things that a study can ask for. The task `name` is the class `Name` in the module `name`."""
 
 import importlib
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from retrodict.study.task import Task
 
-TASKS = (
-    "calibrate",
-    "posterior",
-    "evidence",
-    "design",
-    "diagnose",
-    "assimilate",
-    "network",
-    "firmware",
-)
-"""In the order in which they run."""
+_ORDER = "calibrate posterior evidence design diagnose assimilate network firmware"
+TASKS = tuple(name for name in _ORDER.split() if find_spec(f"{__name__}.{name}"))
+"""Those that have a module, in the order in which they run."""
 
 
 def task_class(name: str) -> "type[Task]":

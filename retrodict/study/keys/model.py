@@ -2,12 +2,14 @@
 
 import dataclasses
 import re
+from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BeforeValidator, ConfigDict, Discriminator, Tag, TypeAdapter, ValidationError
 
 from metaheuristics.support.errors import InputError, unknown
-from retrodict.study.section import Function, Section, listed
+from retrodict.study.keys.simulator import Command, External
+from retrodict.study.section import Files, Function, Section, listed
 
 
 class PythonModel(Section):
@@ -17,6 +19,8 @@ class PythonModel(Section):
     """It is `model(theta, inputs)`, or it names its inputs and parameters, as `f(t, a, k)`."""
     vectorized: bool = False
     """Whether it takes many candidates at once, on the last axis."""
+    files: Files = []
+    """Files and folders that the function reads, so that a change to them is noticed."""
 
     def build(self) -> Any:
         return self.function.load()
@@ -54,7 +58,9 @@ def _kind(given: Any) -> str:
     if isinstance(given, str) and re.search(r"\.py\b *(:|$)", given):
         return "just a function"
     keys = dict(given) if isinstance(given, dict | Section) else {}
-    for key in ("function", "name"):
+    if given == "external" or keys.get("name") == "external":
+        return "stand-alone"
+    for key in ("command", "function", "name"):
         if key in keys:
             return f"with {key}"
     return "just a function" if isinstance(given, Function) else "text"
@@ -64,7 +70,9 @@ Model = Annotated[
     Annotated[str | list[str] | dict[str, str], Tag("text")]
     | Annotated[Function, Tag("just a function")]
     | Annotated[PythonModel, Tag("with function")]
-    | Annotated[BuiltIn, Tag("with name")],
+    | Annotated[BuiltIn, Tag("with name")]
+    | Annotated[Command, Tag("with command")]
+    | Annotated[External, Tag("stand-alone")],
     Discriminator(_kind),
 ]
 
@@ -76,10 +84,12 @@ Constraints = Annotated[
 ]
 
 
-def build_model(model: Model) -> Any:
+def build_model(model: Model, run_folder: Path) -> Any:
     """What `inverse.Problem` takes as its model."""
     from inverse.models.binding import resolve
 
+    if isinstance(model, External):
+        return model.build(run_folder / "asked")
     if isinstance(model, Function):
         return resolve(model.load())
     return resolve(model.build() if isinstance(model, Section) else model)

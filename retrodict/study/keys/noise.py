@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import model_validator
-
 from metaheuristics.support.errors import InputError
 from retrodict.study.section import Section, TableFile
 
@@ -14,6 +12,8 @@ if TYPE_CHECKING:
 
 class Noise(Section):
     """How the observations stray from a perfect model, or just `sigma`."""
+
+    shorthand = "sigma"
 
     sigma: float | str | list[float | str] | dict[str, float | str] | None = None
     """The standard deviation, as a number or the name of a column: one for all, or one for each
@@ -26,11 +26,6 @@ class Noise(Section):
     """The whole matrix over the observations, row by row, in place of the three keys above."""
     loss: Literal["squares", "huber", "soft-l1", "cauchy"] = "squares"
     """The others give less weight to outliers, and cauchy the least."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _just_sigma(cls, given: Any) -> Any:
-        return given if isinstance(given, dict) else {"sigma": given}
 
     def build(self, table: "Table", observed: list[str]) -> "inverse.Noise":
         import inverse

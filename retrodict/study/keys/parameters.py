@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import ConfigDict, Discriminator, Tag, model_validator
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Tag, model_validator
 
 from metaheuristics.support.errors import InputError, unknown
 from retrodict.study.section import KeyFault, Section
@@ -35,10 +35,24 @@ class Prior(Section):
             raise InputError(f"{self.name} takes {', '.join(filter(None, keys))}.") from None
 
 
+def _pair(given: Any) -> Any:
+    pair = given if isinstance(given, list) else [given, given]
+    if len(pair) != 2 or not all(type(bound) in (int, float) for bound in pair):
+        raise InputError(
+            f"Got {given!r}. Expected: [low, high] with decimal points, or one number to fix it."
+        )
+    return pair
+
+
 class Parameter(Section):
     """One unknown number. Just `[low, high]` gives its bounds, and one number fixes it."""
 
-    bounds: tuple[float, float]
+    shorthand = "bounds"
+
+    bounds: Annotated[
+        tuple[float, float],
+        BeforeValidator(_pair, json_schema_input_type=tuple[float, float] | float),
+    ]
     """The lowest and highest value."""
     log: bool | None = None
     """Whether to search on a logarithmic scale. Default: decided from the bounds."""
@@ -51,16 +65,6 @@ class Parameter(Section):
     unit: str = ""
     """For tables and plots."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _just_bounds(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            return given
-        bounds = given if isinstance(given, list) else [given, given]
-        if len(bounds) != 2 or not all(type(bound) in (int, float) for bound in bounds):
-            raise InputError(f"Got {given!r}. Expected: [low, high], or one number to fix it.")
-        return {"bounds": bounds}
-
     def build(self) -> "inverse.Parameter":
         import inverse
 
@@ -71,6 +75,8 @@ class Parameter(Section):
 class Regulariser(Section):
     """What makes one profile likelier than another that fits as well, or just its name."""
 
+    shorthand = "name"
+
     name: Literal["tikhonov", "total-variation", "max-entropy", "none"] = "tikhonov"
     """Tikhonov favours smooth profiles, total variation steps, and entropy a few peaks."""
     alpha: float | Literal["auto", "discrepancy", "gcv", "l-curve"] = "auto"
@@ -79,11 +85,6 @@ class Regulariser(Section):
     """For tikhonov: penalise values (0), steps (1) or, by default, bends (2)."""
     level: float | None = None
     """For max-entropy: the value towards which the profile is drawn."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _just_a_name(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _own_keys_only(self) -> "Regulariser":

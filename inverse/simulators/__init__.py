@@ -1,0 +1,1 @@
+"""External programs as models: run here or on workers, or by hand on a batch queue."""

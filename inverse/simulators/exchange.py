@@ -1,0 +1,43 @@
+"""What passes between us and a simulator, whoever starts it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from inverse.models.model import Model, Setting
+from inverse.simulators.outputs import Outputs
+from inverse.simulators.workspace import PathLike, Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exchange(Model):
+    """A run's folder holds the filled templates, the files, parameters.csv and inputs.csv.
+
+    templates: input files with `{{name}}` or `{{name:.6e}}`. A suffix .template is dropped.
+    files: other files and folders that the program needs.
+    output: the table that it writes. Default: what it prints. `table` has options for reading it.
+    names: its names for observed and input columns, where they differ from the data's.
+    along: the input column along which to interpolate, if the output has a grid of its own.
+    folder: what relative paths start from.
+    """
+
+    templates: Sequence[PathLike] = ()
+    files: Sequence[PathLike] = ()
+    output: str = "stdout.log"
+    table: Mapping[str, Any] = field(default_factory=dict)
+    names: Mapping[str, str] = field(default_factory=dict)
+    along: str | None = None
+    folder: PathLike = "."
+
+    def locate(self, path: PathLike) -> Path:
+        return Path(os.path.normpath(Path(self.folder, path).absolute()))
+
+    def workspace(self, setting: Setting, more: Iterable[PathLike] = ()) -> Workspace:
+        filled = map(self.locate, self.templates)
+        copied = map(self.locate, [*self.files, *more])
+        return Workspace.of(setting, self.locate("."), filled, copied, self.output)
+
+    def outputs(self, setting: Setting) -> Outputs:
+        return Outputs.of(setting, self.names, self.along, self.output, self.table)

@@ -1,0 +1,172 @@
+"""An external program as a model."""
+
+import errno
+import hashlib
+import os
+import shlex
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+
+from inverse.models.model import Forward, Setting
+from inverse.simulators import templates
+from inverse.simulators.exchange import Exchange
+from inverse.simulators.outputs import Outputs
+from inverse.simulators.processes import STDERR, STDOUT, run_program
+from inverse.simulators.workspace import INPUTS, PARAMETERS, PathLike, Workspace
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import FailedRun, InputError
+
+LOG_TAIL = 2000  # bytes of each log that are kept with a failure
+FULL_DISK = 2**20  # bytes free, below which a failure is not the point's fault
+LONGEST_NAME = 255
+_SHELL_SYNTAX = ("|", "<", ">", ">>", "2>", "2>&1", "&&", "||", ";", "&")
+
+
+@dataclass(frozen=True)
+class Simulator(Exchange):
+    """A program that is run once for each point, in a new folder.
+
+    A run fails if the program exits with an error, overruns its time, or leaves no complete
+    output. `Exchange` has the options for its input and output files.
+
+    command: the program and its arguments, in which `{{name}}` stands for a parameter. No shell
+        is involved. Files that it names below `folder` are copied in, as `files` are.
+    timeout: seconds, after which the program and all that it started are ended.
+    batch: one command runs every row of parameters.csv. Its output has the column `run`, or is
+        one file for each run, with `{{run}}` in its name.
+    keep: a folder in which to keep each run's folder. By default they are temporary.
+    """
+
+    command: str | Sequence[str]
+    _: KW_ONLY
+    timeout: float | None = None
+    batch: bool = False
+    keep: PathLike | None = None
+
+    def words(self) -> list[str]:
+        """The command as a list of arguments."""
+        if not isinstance(self.command, str):
+            return list(map(str, self.command))
+        try:
+            words = shlex.split(templates.tightened(self.command), posix=os.name == "posix")
+        except ValueError as error:
+            raise InputError(f"The command cannot be split into words: {error}.") from None
+        for word in set(words) & set(_SHELL_SYNTAX):
+            raise InputError(f"The command has {word}, but no shell runs it. Put it in a script.")
+        return words
+
+    def named_files(self) -> dict[str, Path]:
+        """The words of the command that name an existing file which the run does not make."""
+        filled = (os.fspath(name).removesuffix(".template") for name in self.templates)
+        made = set(map(os.path.normpath, [self.output, PARAMETERS, INPUTS, *filled]))
+        words = (word for word in self.words() if os.path.normpath(word) not in made)
+        paths = {word: self.locate(word) for word in words if len(word) < LONGEST_NAME}
+        return {word: path for word, path in paths.items() if path.is_file()}
+
+    def bind(self, setting: Setting) -> "Program":
+        words, named = self.words(), self.named_files()
+        if not words:
+            raise InputError("The command is empty.")
+        if self.timeout is not None and not self.timeout > 0:
+            raise InputError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
+        inside = [word for word in named if not Path(word).anchor and ".." not in Path(word).parts]
+        outside = {word: path for word, path in named.items() if word not in inside}
+        workspace = self.workspace(setting, inside)
+        if workspace.check({"the command": " ".join(words)}) and self.batch:
+            raise InputError(f"A batch has many values of each parameter. Read {PARAMETERS}.")
+        words = [str(outside.get(word, word)) for word in words]
+        if words[0] in workspace.executables:
+            words[0] = f"./{words[0]}"
+        return Program(
+            tuple(words),
+            workspace,
+            self.outputs(setting),
+            {word: _digest(path) for word, path in outside.items()},
+            self.timeout,
+            None if self.keep is None else str(self.locate(self.keep)),
+            setting.size,
+            vectorized=self.batch,
+        )
+
+
+@dataclass(frozen=True)
+class Program(Forward):
+    """A simulator bound to a problem, with all that another machine needs to run it."""
+
+    words: tuple[str, ...]
+    workspace: Workspace
+    outputs: Outputs
+    digests: dict[str, str]  # of files that stay where they are, so that a journal sees changes
+    timeout: float | None
+    keep: str | None
+    size: int
+    vectorized: bool
+
+    def __call__(self, points: Floats) -> Floats:
+        """The outputs at the points, NaN where a run failed. If all did, raises FailedRun."""
+        batches = [points] if self.vectorized else points[:, None]
+        results = [result for batch in batches for result in self._run(batch)]
+        failures = [result for result in results if isinstance(result, FailedRun)]
+        if len(failures) == len(points):
+            raise failures[0]
+        nothing = np.full(self.size, np.nan)
+        return np.array([nothing if isinstance(r, FailedRun) else r for r in results])
+
+    def _run(self, points: Floats) -> list[Floats | FailedRun]:
+        crashed, results = self._attempt(points)
+        if crashed and len(points) > 1:  # one bad point must not fail its whole batch
+            return [result for half in np.array_split(points, 2) for result in self._run(half)]
+        return results
+
+    def _attempt(self, points: Floats) -> tuple[bool, list[Floats | FailedRun]]:
+        """Start the program once: whether it crashed, and each point's outputs or failure."""
+        with self._new_folder() as folder:
+            self.workspace.lay_out(folder, points, range(1, len(points) + 1))
+            values = templates.values_of(self.workspace.space, points[0])
+            arguments = templates.fill_arguments(self.words, values)
+            fault = run_program(arguments, folder, self.timeout, temporary=self.keep is None)
+            count, batch = len(points), self.vectorized
+            results = [fault] * count if fault else self.outputs.collect(folder, count, batch)
+            if shutil.disk_usage(folder).free < FULL_DISK:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+            return bool(fault), [
+                self._failure(result, point, folder) if isinstance(result, str) else result
+                for point, result in zip(points, results, strict=True)
+            ]
+
+    @contextmanager
+    def _new_folder(self) -> Iterator[Path]:
+        if self.keep is None:
+            with tempfile.TemporaryDirectory(prefix="retrodict-", ignore_cleanup_errors=True) as f:
+                yield Path(f)
+        else:
+            Path(self.keep).mkdir(parents=True, exist_ok=True)
+            yield Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=self.keep))
+
+    def _failure(self, reason: str, point: Floats, folder: Path) -> FailedRun:
+        space = self.workspace.space
+        values = ", ".join(f"{name} = {space.unpack(point)[name]}" for name in space.scalars)
+        reason = reason if self.keep else reason.replace(f"{folder}{os.sep}", "")
+        lines = [f"{Path(self.words[0]).name} failed{values and ' at '}{values}: {reason}"]
+        for log in (STDOUT, STDERR):
+            if tail := _tail(folder / log):
+                lines += [f"--- the end of {folder / log if self.keep else log}", tail]
+        return FailedRun("\n".join(lines))
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _tail(log: Path) -> str:
+    if not log.is_file():
+        return ""
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - LOG_TAIL, 0))
+        return file.read().decode(errors="replace").strip()

@@ -1,0 +1,67 @@
+"""Text with `{{name}}` or `{{name:.6e}}` where a parameter's value belongs.
+
+Single braces and dollar signs are left alone, since many input languages use them.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from inverse.problems.parameters import Space
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError, unknown
+
+_FIELD = re.compile(r"\{\{ *([^\W\d][^{}:\n]{0,80}?) *(?::([^{}\n]{0,20}?) *)?\}\}")
+_FORMAT = re.compile(r"[<>^]?[-+ ]?#?0?\d{0,2}(\.\d{1,2})?[eEfFgGd]?")
+
+
+def values_of(space: Space, point: Floats) -> dict[str, Any]:
+    """What each name stands for. A profile is there as a whole, and point by point as `h[3]`."""
+    return dict(zip(space.labels, point.tolist(), strict=True)) | space.unpack(point)
+
+
+def check(text: str, source: str, values: Mapping[str, Any]) -> set[str]:
+    """Refuse a field that could not be filled, and return the names that are used."""
+    for field in _FIELD.finditer(text):
+        try:
+            _fill(field, values)
+        except InputError as error:
+            line = text.count("\n", 0, field.start()) + 1
+            place = f"{source}, line {line}" if "\n" in text else source
+            raise InputError(f"In {place}, {field[0]} cannot be filled. {error}") from None
+    return {field[1] for field in _FIELD.finditer(text)}
+
+
+def tightened(text: str) -> str:
+    """The text without spaces in its fields, so that it can be split into words."""
+    return _FIELD.sub(lambda field: field[0].replace(" ", ""), text)
+
+
+def fill(text: str, values: Mapping[str, Any]) -> str:
+    """Numbers get all their digits unless a format is given. A profile's are parted by spaces."""
+    return _FIELD.sub(lambda field: _fill(field, values), text)
+
+
+def fill_arguments(words: Collection[str], values: Mapping[str, Any]) -> list[str]:
+    """Each word stays one argument, except that a profile on its own becomes one per number."""
+    filled = [(word, fill(word, values)) for word in words]
+    return [part for word, text in filled for part in (text.split() if _alone(word) else [text])]
+
+
+def _alone(word: str) -> bool:
+    return bool(_FIELD.fullmatch(word))
+
+
+def _fill(field: re.Match[str], values: Mapping[str, Any]) -> str:
+    name, style = field[1], field[2] or ""
+    if name not in values:
+        raise unknown("name", name, [known for known in values if not known.endswith("]")])
+    rows = np.atleast_2d(values[name]).tolist()
+    if not _FORMAT.fullmatch(style) or (style.endswith("d") and type(rows[0][0]) is not int):
+        raise InputError(f"{style!r} is not a format for it. Try .6e or 12.4f, or none.")
+    try:
+        return "\n".join(" ".join(format(number, style) for number in row) for row in rows)
+    except ValueError as error:
+        raise InputError(f"{error}.") from None

@@ -48,9 +48,7 @@ def parse(block: Block) -> pd.DataFrame:
     doubtful = frame.index[frame[width - 1].isna()]
     if layout.separator != " ":
         doubtful = doubtful[frame.loc[doubtful].isna().all(axis=1)]
-    elif (
-        len(doubtful) > CHECKED_ONE_BY_ONE and _count_words(text) == frame.size and '"' not in text
-    ):
+    elif len(doubtful) > CHECKED_ONE_BY_ONE and _words(text) == frame.size and '"' not in text:
         return frame
     if doubtful.empty:
         return frame
@@ -63,7 +61,7 @@ def parse(block: Block) -> pd.DataFrame:
     return frame.drop([line for line, row in cells.items() if not any(row)])
 
 
-def _count_words(text: str) -> int:
+def _words(text: str) -> int:
     inked = np.frombuffer(text.encode(), np.uint8) > ord(" ")
     return int(np.count_nonzero(inked[:-1] > inked[1:]))
 

@@ -76,9 +76,28 @@ class Table:
         """The file and line of a row, for a message."""
         return self.source.where(self.frame.index[row])
 
+    def index(self, name: str) -> int:
+        """The position of the column that a name means."""
+        found, file = self._matches(name), self.source.path.name
+        if len(found) == 1:
+            return found[0]
+        if found:
+            places = " and ".join(str(index + 1) for index in found)
+            raise InputError(f"In {file}, {name!r} could mean columns {places}. Rename one.")
+        layout = self.source.layout
+        advice = (
+            f"If the names are not on line {layout.header}, set `header`."
+            if layout.header
+            else f"No line above line {layout.start} has {len(self.columns)} names: correct the "
+            "header, or set `header` or `columns`."
+        )
+        if self.source.sheet:
+            advice += f" This is the sheet {self.source.sheet!r}; `sheet` chooses another."
+        raise InputError(f"{unknown(f'column of {file}', name, self.columns[:60])} {advice}")
+
     def kind(self, name: str) -> Literal["number", "date", "text"]:
         """What most of a column's cells are."""
-        return self._kind(self._find(name))
+        return self._kind(self.index(name))
 
     def numbers(self, names: str | Sequence[str], *, complete: bool = False) -> Floats:
         """One column as (rows,), or a list of them as (rows, columns).
@@ -89,7 +108,7 @@ class Table:
         if not isinstance(names, str):
             columns = [self.numbers(name, complete=complete) for name in names]
             return np.column_stack(columns) if columns else np.empty((len(self), 0))
-        index = self._find(names)
+        index = self.index(names)
         with self._blaming(index):
             values = self._floats(index)
             if (code := cells.missing_code(values)) is not None:
@@ -100,7 +119,7 @@ class Table:
 
     def dates(self, name: str, *, complete: bool = False) -> NDArray[np.datetime64]:
         """A column of dates and times. Missing ones are NaT, or with `complete` an error."""
-        index = self._find(name)
+        index = self.index(name)
         with self._blaming(index):
             dates = self._dates(index)
             if complete and np.isnat(dates).any():
@@ -121,7 +140,7 @@ class Table:
 
     def text(self, name: str) -> NDArray[np.str_]:
         """A column as text, which is empty where a value is missing."""
-        return np.array(self._text(self._find(name)).fillna(""), dtype=str)
+        return np.array(self._text(self.index(name)).fillna(""), dtype=str)
 
     def describe(self) -> list[str]:
         """How the file was understood, in a line for the whole and one for each column."""
@@ -169,24 +188,6 @@ class Table:
             if found:
                 return found
         return []
-
-    def _find(self, name: str) -> int:
-        found, file = self._matches(name), self.source.path.name
-        if len(found) == 1:
-            return found[0]
-        if found:
-            places = " and ".join(str(index + 1) for index in found)
-            raise InputError(f"In {file}, {name!r} could mean columns {places}. Rename one.")
-        layout = self.source.layout
-        advice = (
-            f"If the names are not on line {layout.header}, set `header`."
-            if layout.header
-            else f"No line above line {layout.start} has {len(self.columns)} names: correct the "
-            "header, or set `header` or `columns`."
-        )
-        if self.source.sheet:
-            advice += f" This is the sheet {self.source.sheet!r}; `sheet` chooses another."
-        raise InputError(f"{unknown(f'column of {file}', name, self.columns[:60])} {advice}")
 
     def _kind(self, index: int) -> Literal["number", "date", "text"]:
         if pd.api.types.is_numeric_dtype(self.frame.iloc[:, index]):

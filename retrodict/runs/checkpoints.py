@@ -1,25 +1,44 @@
-"""A task's journal, before and after the task has the use of it."""
+"""A task's checkpoint, before and after the task has the use of it."""
 
 import shutil
 from contextlib import closing, suppress
 from pathlib import Path
 
-from metaheuristics.execution.journal import Journal, read_journal
 from metaheuristics.support.errors import InputError, RunError
 from metaheuristics.support.files import replacing
 from retrodict.runs.storage import write_text
 
-_SQLITE = b"SQLite format 3"
+
+def prepare_checkpoint(own: Path, earlier: list[Path]) -> None:
+    """Make a checkpoint ready to resume. A new one starts as a copy of an earlier folder's."""
+    from metaheuristics.execution.journal import Journal
+
+    if not own.exists() and (source := next(filter(Path.is_file, earlier), None)):
+        for suffix in ("-wal", ""):  # a killed run's last entries are in SQLite's log
+            with suppress(FileNotFoundError), replacing(f"{own}{suffix}") as draft:
+                shutil.copyfile(f"{source}{suffix}", draft)
+        if _is_journal(own):
+            with closing(Journal(own)) as journal:
+                journal.settings.clear()  # its runs carry over, but not how they were chosen
+    if _is_journal(own):
+        with closing(Journal(own)) as journal:
+            # The folder vouches for the runs. The journal's own digest of code would also change
+            # with an upgrade, or a move to another machine.
+            journal.settings.pop("identity", None)
 
 
-def prepare_checkpoint(own: Path, stamp: str, earlier: list[Path]) -> None:
-    """Make a checkpoint ready to resume, starting it from an earlier folder's if it is new."""
-    source = own if own.exists() else next(filter(Path.is_file, earlier), None)
-    if source is None:
-        return
-    if not _is_journal(source):
-        if source != own:
-            with replacing(own) as draft:
-                shutil.copyfile(source, draft)
-        return
-    ...
+def write_failures(checkpoint: Path, log: Path) -> None:
+    """Write out what the failed runs in a journal said, if there are any."""
+    from metaheuristics.execution.journal import Journal
+
+    if _is_journal(checkpoint):
+        with suppress(InputError, RunError, OSError), closing(Journal(checkpoint)) as journal:
+            if failures := [entry.failure for entry in journal if entry.failure]:
+                write_text(log, "\n\n".join(failures) + "\n")
+
+
+def _is_journal(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(6) == b"SQLite"

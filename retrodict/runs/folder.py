@@ -51,6 +51,8 @@ class RunFolder:
         return bool(stored) or (self.path / "asked").exists()
 
     def is_running(self) -> bool:
+        if not self.state.is_dir():
+            return False
         try:
             with FileLock(self.state / "lock", timeout=0):
                 return False

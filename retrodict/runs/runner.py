@@ -5,13 +5,11 @@ import shutil
 import time
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from textwrap import indent
 from typing import Any
 
 import yaml
 
-from metaheuristics.support.files import replacing
 from retrodict.report.page import Chapter, chapter, write_page
 from retrodict.runs.checkpoints import prepare_checkpoint, write_failures
 from retrodict.runs.folder import RunFolder, numbered_folders
@@ -63,7 +61,8 @@ def run_tasks(study: Study, folder: RunFolder, workers: Any) -> None:
             key = task.checkpoint_key(study)
             key = stamp if key is None else digest(key, under(settings, "data", "model"))
             checkpoint = folder.checkpoint(name, key)
-            prepare_checkpoint(checkpoint, stamp, [other.checkpoint(name, key) for other in others])
+            idle = [other for other in others if not other.is_running()]
+            prepare_checkpoint(checkpoint, [other.checkpoint(name, key) for other in idle])
             context = Context(study, folder.path / name, checkpoint, workers, earlier)
             record = _carry_out(name, stamp, under(budgets, name), context, folder)
         records[name] = record

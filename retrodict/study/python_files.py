@@ -5,23 +5,40 @@ import contextlib
 import re
 import sys
 import traceback
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
 from metaheuristics.support.errors import InputError
 
+_OURS = ("metaheuristics", "nn_da", "inverse", "hardware", "retrodict")
 _READER = re.compile(r"\b(load|read|genfromtxt|fromfile|open_)\w*$")
 
 
 def with_local_imports(file: Path) -> list[Path]:
-    """The file, and the modules beside it that it imports, directly or through each other."""
+    """The file, and the user's own modules that it imports, directly or through each other."""
     files = [file]
     for source in files:
         for name in _imported_names(source):
-            package = sorted((file.parent / name).rglob("*.py"))
-            local = [file.parent / f"{name}.py", *package]
-            files += [path for path in local if path.is_file() and path not in files]
+            files += [path for path in _sources(name, file.parent) if path not in files]
     return files
+
+
+def _sources(name: str, folder: Path) -> list[Path]:
+    """The files of a module or package that is in the folder, or else under development."""
+    if name in sys.stdlib_module_names or name in _OURS:
+        return []
+    found = PathFinder.find_spec(name, [str(folder)])
+    if found is None or found.origin is None:
+        with contextlib.suppress(ImportError, ValueError):
+            found = find_spec(name) or found
+    if found is None or not (found.origin or found.submodule_search_locations):
+        return []
+    roots = [Path(root) for root in found.submodule_search_locations or [str(found.origin)]]
+    own = [root for root in roots if not {"site-packages", "dist-packages"} & set(root.parts)]
+    files = [file for root in own for file in (root, *sorted(root.rglob("*.py")))]
+    return [file for file in files if file.is_file()]
 
 
 def loaded_files(file: Path) -> list[Path]:
@@ -76,7 +93,7 @@ def run_file(file: Path) -> ModuleType:
         place = f"{file}, line {lines[-1]}" if lines else file
         raise InputError(f"{place}: {type(error).__name__}: {error}") from error
     # Workers on other machines do not have these files.
-    names = {str(path) for path in local}
+    names = {str(path) for path in local if path.is_relative_to(file.parent)}
     for loaded in list(sys.modules.values()):
         if isinstance(loaded, ModuleType) and vars(loaded).get("__file__") in names:
             cloudpickle.register_pickle_by_value(loaded)

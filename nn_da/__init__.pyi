@@ -6,4 +6,8 @@ from .assimilation import System as System
 from .assimilation import assimilate as assimilate
 from .assimilation import learn as learn
 from .networks.network import Network as Network
+from .networks.searching.configuring import search as search
+from .networks.searching.result import Search as Search
+from .networks.searching.space import Space as Space
+from .networks.searching.trials import Trial as Trial
 from .networks.training.fitting import train as train

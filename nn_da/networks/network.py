@@ -97,25 +97,40 @@ class Network:
         A flat x is one row or, for a network with one input, one value per row. A data frame's
         columns are taken by name.
         """
-        rows = self._rows(x)
+        rows = self.rows(x)
         y = np.empty((len(rows), len(self.output_names)))
         predict_rows(self._layers, self._parameters, self._scaling, rows, y)
         return y
 
     def jacobian(self, x: ArrayLike) -> Floats:
         """The derivatives (n, outputs, inputs) of the outputs by the inputs."""
-        rows = self._rows(x)
+        rows = self.rows(x)
         jacobian = np.empty((len(rows), len(self.output_names), len(self.input_names)))
         differentiate_rows(self._layers, self._parameters, self._scaling, rows, jacobian)
         return jacobian
 
     def outside(self, x: ArrayLike) -> Flags:
         """Which rows of x have an input outside `input_ranges`, where the network extrapolates."""
-        rows = self._rows(x)
+        rows = self.rows(x)
         if self.input_ranges is None:
             return np.zeros(len(rows), dtype=bool)
         low, high = self.input_ranges.T
         return np.asarray(((rows < low) | (rows > high)).any(axis=1))
+
+    def rows(self, x: Any) -> Floats:
+        """x as `predict` reads it: an array (n, inputs)."""
+        if type(x) is not np.ndarray:
+            x = np.ma.filled(np.asanyarray(named_columns(x, self.input_names, "x"), float), np.nan)
+        rows = np.ascontiguousarray(x, dtype=np.float64)
+        inputs = len(self.input_names)
+        if rows.ndim == 1 and inputs in (1, len(rows)):
+            return rows.reshape(-1, inputs)
+        if rows.ndim != 2 or rows.shape[1] != inputs:
+            raise InputError(
+                f"The network takes rows of {inputs} inputs ({', '.join(self.input_names)}), "
+                f"but x has shape {rows.shape}."
+            )
+        return rows
 
     def replace(self, **changes: Any) -> "Network":
         """A copy in which some of the constructor's arguments differ."""
@@ -166,8 +181,11 @@ class Network:
             return keras_models.read(path)
         arguments = storage.read(path)
         try:
-            return cls(**arguments)
-        except (TypeError, InputError) as error:
+            network = cls(**arguments)
+            if lacking := network._arguments().keys() - arguments.keys():
+                raise InputError(f"it lacks {min(lacking)}.")
+            return network
+        except (TypeError, ValueError) as error:
             raise InputError(f"{path} is not a whole network file: {error}") from None
 
     def save_moose(self, path: str | os.PathLike[str]) -> str:
@@ -197,20 +215,6 @@ class Network:
         shape = "-".join(map(str, self.sizes))
         kinds = ", ".join(dict.fromkeys(self.activations[:-1] or self.activations))
         return f"Network({shape}, {kinds}, {self.size:,} weights)"
-
-    def _rows(self, x: Any) -> Floats:
-        if type(x) is not np.ndarray:
-            x = np.ma.filled(np.asanyarray(named_columns(x, self.input_names, "x"), float), np.nan)
-        rows = np.ascontiguousarray(x, dtype=np.float64)
-        inputs = len(self.input_names)
-        if rows.ndim == 1 and inputs in (1, len(rows)):
-            return rows.reshape(-1, inputs)
-        if rows.ndim != 2 or rows.shape[1] != inputs:
-            raise InputError(
-                f"The network takes rows of {inputs} inputs ({', '.join(self.input_names)}), "
-                f"but x has shape {rows.shape}."
-            )
-        return rows
 
     def _arguments(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -265,16 +269,18 @@ def column_names(names: Sequence[str] | None, count: int, letter: str) -> tuple[
 
 
 def named_columns(table: Any, names: tuple[str, ...], letter: str) -> Any:
-    """A data frame's columns of those names. If they are the default names, all its columns."""
-    if not hasattr(table, "columns"):
+    """A data frame's columns of those names, or a row's entries. Default names take them all."""
+    labels = getattr(table, "columns", getattr(table, "index", None))
+    if labels is None or callable(labels):
         return table
-    columns = {str(column): column for column in table.columns}
-    missing = [name for name in names if name not in columns]
+    found = {str(label): label for label in labels}
+    missing = [name for name in names if name not in found]
     if not missing:
-        return table[[columns[name] for name in names]]
-    if names == column_names(None, len(names), letter):
+        return table[[found[name] for name in names]]
+    is_column = not hasattr(table, "columns") and len(names) == 1
+    if is_column or names == column_names(None, len(names), letter):
         return table
-    raise unknown("column", missing[0], columns)
+    raise unknown("column", missing[0], found)
 
 
 def _ranges(values: ArrayLike, count: int) -> Floats:

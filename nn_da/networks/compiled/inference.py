@@ -3,17 +3,25 @@
 `scaling` is (2, inputs + outputs): the offsets, then the scales.
 """
 
+import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.simd import _fma as fma
+from nn_da.networks.compiled.activations import activate
 from nn_da.networks.compiled.lanes import LANES
 from nn_da.networks.compiled.passes import Layers, Tape, backward, forward, new_tape
+
+FEW_ROWS = 4
 
 
 @kernel
 def predict_rows(layers: Layers, parameters: Floats, scaling: Floats, x: Floats, y: Floats) -> None:
     """Fill y (n, outputs) from x (n, inputs)."""
     inputs, first_output = x.shape[1], layers[-1].target
+    if len(x) <= FEW_ROWS:
+        _predict_singly(layers, parameters, scaling, x, y)
+        return
     tape = new_tape(layers, 1)
     values = tape.values
     for start in range(0, len(x), LANES):
@@ -43,7 +51,34 @@ def differentiate_rows(
             backward(layers, parameters, tape, True)
             for i in range(inputs):
                 for lane in range(count):
-                    jacobian[start + lane, j, i] = deltas[0, i, lane] / scaling[1, i]
+                    lost = np.isnan(tape.values[0, first_output + j, lane])  # ReLU's slope hides it
+                    slope = np.nan if lost else deltas[0, i, lane] / scaling[1, i]
+                    jacobian[start + lane, j, i] = slope
+
+
+@kernel
+def _predict_singly(
+    layers: Layers, parameters: Floats, scaling: Floats, x: Floats, y: Floats
+) -> None:
+    """The sums of `forward` in the same order, vectorised over neurons as the lanes would idle."""
+    inputs, neurons = x.shape[1], layers[-1].target + layers[-1].outputs
+    memory = np.empty((3, neurons))
+    values, slopes, bends = memory[0], memory[1], memory[2]
+    for row in range(len(x)):
+        for i in range(inputs):
+            values[i] = (x[row, i] - scaling[0, i]) / scaling[1, i]
+        for layer in layers:
+            z = values[layer.target : layer.target + layer.outputs]
+            for j in range(len(z)):
+                z[j] = parameters[layer.biases + j]
+            for i in range(layer.inputs):
+                value, weights = values[layer.source + i], parameters[layer.weights + i * len(z) :]
+                for j in range(len(z)):
+                    z[j] = fma(weights[j], value, z[j])
+            activate(layer.activation, z, slopes, bends)
+        for j in range(y.shape[1]):
+            scaled = values[layers[-1].target + j]
+            y[row, j] = scaled * scaling[1, inputs + j] + scaling[0, inputs + j]
 
 
 @kernel(inline=True)

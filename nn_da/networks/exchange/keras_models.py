@@ -23,7 +23,9 @@ IDLE_IN_INFERENCE |= {"InputLayer", "Flatten", "ActivityRegularization"}
 def to_keras(network: Network) -> Any:
     keras = require("keras", "keras")
     # Unlike Rescaling, this subtracts before it divides, which keeps float32's digits.
-    entry = keras.layers.Normalization(mean=network.input_offset.tolist(), variance=1.0)
+    entry = keras.layers.Normalization(
+        mean=network.input_offset.tolist(), variance=[1.0] * network.sizes[0]
+    )
     layers = [entry, keras.layers.Rescaling((1 / network.input_scale).tolist())]
     layers += dense_model(network).layers
     layers += [

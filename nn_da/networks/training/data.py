@@ -1,13 +1,14 @@
 """A user's arrays, checked and given regular shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import norm
 
-from metaheuristics.compiled.arrays import Flags, Floats
+from metaheuristics.compiled.arrays import Flags, Floats, Integers
 from metaheuristics.support.errors import InputError
 from nn_da.networks.network import Network, column_names, named_columns
 
@@ -29,6 +30,28 @@ class Data:
         if self.gradients is not None:
             channels += int(np.count_nonzero(~np.isnan(self.gradients).all(axis=(0, 1))))
         return self.x.shape[1], self.y.shape[1], self.y.size * channels
+
+    def pairs(self, network: Network, rows: Integers) -> Iterator[tuple[str, Floats, Floats]]:
+        """The name, data and network's answers for each output, then each known derivative."""
+        yield from zip(
+            self.output_names, self.y[rows].T, network.predict(self.x[rows]).T, strict=True
+        )
+        if self.gradients is not None:
+            given, found = self.gradients[rows], network.jacobian(self.x[rows])
+            for j, i in np.argwhere(~np.isnan(given).all(axis=0)):
+                name = f"d{self.output_names[j]}/d{self.input_names[i]}"
+                yield name, given[:, j, i], found[:, j, i]
+
+    def errors(self, network: Network, rows: Integers) -> dict[str, float]:
+        """The weighted RMS error of each of the `pairs` that has data in these rows."""
+        errors = {}
+        for name, given, found in self.pairs(network, rows):
+            if (known := ~np.isnan(given)).any():
+                shares = self.row_weights[rows][known] / self.row_weights[rows][known].sum()
+                errors[name] = float(
+                    norm((found - given)[known] * np.sqrt(shares), check_finite=False)
+                )
+        return errors
 
     def usable(self) -> Flags:
         """The rows that have all their inputs, some weight, and something to fit."""

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Flags, Floats, Integers
 from metaheuristics.support.errors import InputError
-from nn_da.networks.compiled.lanes import LANES
-from nn_da.networks.compiled.losses import Examples, residuals
+from nn_da.networks.compiled.losses import Examples
 from nn_da.networks.network import Network
 from nn_da.networks.training.data import Data
 from nn_da.networks.training.splits import Split, split_rows
@@ -26,6 +25,7 @@ ROUNDING = 1e-14  # a column that varies by less than this share of its size is 
 class Dataset:
     """A table as the trainers take it."""
 
+    data: Data
     examples: Examples
     split: Split
     frame: Network  # has the names, scaling and ranges of every network trained on this table
@@ -33,24 +33,15 @@ class Dataset:
     idle_outputs: Flags
     notes: tuple[str, ...]  # what was left out, for the user to read
 
-    def rmse(self, network: Network, rows: Integers) -> Floats:
-        """The weighted RMS error (channels, outputs) in the user's units; NaN without targets."""
-        weights = self.examples.weights[rows]
-        found = residuals(network.layers, network.parameters, self.examples, rows)
-        squares = np.square(found).reshape(-1, *weights.shape[1:], LANES).sum(axis=(0, 3))
-        per_input = np.append(1.0, np.abs(self.frame.input_scale[self.examples.directions]))
-        with np.errstate(invalid="ignore"):
-            scaled = np.sqrt(squares / np.square(weights).sum(axis=0))
-        return np.asarray(scaled * np.abs(self.frame.output_scale) / per_input[:, None])
-
     def warnings(self, network: Network, rows: Integers) -> list[str]:
         """The notes, and one for each output that the network hardly explains on these rows."""
-        error = self.rmse(network, rows)[0]
-        guess = self.rmse(self.frame.with_parameters(np.zeros(self.frame.size)), rows)[0]
+        errors = self.data.errors(network, rows)
+        guesses = self.data.errors(self.frame.with_parameters(np.zeros(self.frame.size)), rows)
         return [*self.notes] + [
-            f"The network predicts {network.output_names[j]!r} hardly better than its mean does "
-            f"(RMS error {error[j]:.3g} against {guess[j]:.3g})."
-            for j in np.flatnonzero(error > USELESS * guess)
+            f"The network predicts {name!r} hardly better than its mean does "
+            f"(RMS error {errors[name]:.3g} against {guesses[name]:.3g})."
+            for name in compress(network.output_names, ~self.idle_outputs)
+            if name in errors and errors[name] > USELESS * guesses[name]
         ]
 
     def digest(self) -> str:
@@ -90,7 +81,7 @@ def prepare(
         raise InputError("Every input column is constant, so there is nothing to learn from.")
     idle_outputs = np.count_nonzero(examples.targets[split.seen], axis=(0, 1)) == 0
     notes = _notes(data, split.seen, idle_inputs, idle_outputs)
-    return Dataset(examples, split, frame, idle_inputs, idle_outputs, tuple(notes))
+    return Dataset(data, examples, split, frame, idle_inputs, idle_outputs, tuple(notes))
 
 
 def _notes(data: Data, seen: Integers, idle_inputs: Flags, idle_outputs: Flags) -> Iterator[str]:
@@ -98,7 +89,7 @@ def _notes(data: Data, seen: Integers, idle_inputs: Flags, idle_outputs: Flags) 
         yield f"The input {name!r} is constant, so nothing is learnt about its effect."
     for name in compress(data.output_names, idle_outputs):
         yield f"The output {name!r} is constant."
-    for name in compress(data.output_names, np.isnan(data.y[seen]).all(axis=0)):
+    for name in compress(data.output_names, np.isnan(data.y[seen]).sum(axis=0) == len(seen)):
         yield f"Only derivatives of {name!r} are known, so its level is arbitrary."
     if dropped := np.count_nonzero(~data.usable() & (data.row_weights > 0)):
         yield f"{dropped} of {len(data.x)} rows lack an input or all outputs, and were left out."

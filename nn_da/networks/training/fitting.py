@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaheuristics.compiled.arrays import Integers, Seed
+from metaheuristics.compiled.arrays import Seed
 from metaheuristics.support.errors import InputError, RunError, unknown
 from metaheuristics.support.progress import track
 from nn_da.networks.network import Network
@@ -152,27 +152,20 @@ def conclude(learner: Trainer, *, refit: bool) -> Network:
     dataset, state, network = learner.dataset, learner.state, learner.network()
     held = dataset.split.validation
     judged = held if len(held) else dataset.split.train
-    if not state.best_error < 100 * max(learner.error(learner.start.parameters, judged), 1.0):
+    if learner.diverged():
         raise RunError(f"Training with {learner.recipe.trainer} diverged. Lower the learning_rate.")
     record: dict[str, Any] = asdict(learner.recipe) | {
         "epochs": state.epoch,
         "stop": state.stop or "epochs",
         "history": _thinned(state),
         "warnings": dataset.warnings(network, judged),
-        "validation": errors(dataset, network, held),
+        "validation": dataset.data.errors(network, held),
     }
+    fitted = dataset.split.train
     if refit and len(held):
-        network = learner.refit()
-    record["fitted"] = errors(dataset, network, learner.rows)
+        network, fitted = learner.refit(), dataset.split.seen
+    record["fitted"] = dataset.data.errors(network, fitted)
     return network.replace(metadata=network.metadata | {"training": record})
-
-
-def errors(dataset: Dataset, network: Network, rows: Integers) -> dict[str, float]:
-    """The RMS error on those rows of each output and fitted derivative, by name."""
-    by = [network.input_names[i] for i in dataset.examples.directions]
-    names = [*network.output_names, *(f"d{y}/d{x}" for x in by for y in network.output_names)]
-    found = dataset.rmse(network, rows).ravel().tolist()
-    return {name: error for name, error in zip(names, found, strict=True) if not np.isnan(error)}
 
 
 def _default_validation(data: Data, recipe: Recipe, at_random: bool) -> float:
@@ -182,8 +175,11 @@ def _default_validation(data: Data, recipe: Recipe, at_random: bool) -> float:
 
 def _run(learner: Trainer, epochs: int, file: Checkpoint | None) -> None:
     identity = _identity(learner) if file else ""
-    if file:
-        learner.state = file.load(identity) or learner.state
+    if file and (stored := file.load(identity)):
+        if len(stored.history) > 1 and stored.history[-2][0] >= epochs:
+            file = None  # it has gone beyond what is asked for, and is kept for a longer run
+        else:
+            learner.state = stored
     saved = time.monotonic()
     with track("training", epochs) as update:
         while not learner.state.stop and learner.state.epoch < epochs:

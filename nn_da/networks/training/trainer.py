@@ -1,9 +1,9 @@
 """What the trainers share: their state, the best weights so far, and the error that picks them."""
 
 from abc import ABC, abstractmethod
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from nn_da.networks.training.dataset import Dataset
 from nn_da.networks.training.recipe import Recipe
 
 EXACT = 1e-12  # a mean squared error, in units of the outputs' spread, that needs no improving
+DIVERGED = 10.0
 REFIT_SHARE = 0.25  # of the epochs that it took to reach the best weights
 
 
@@ -56,18 +57,32 @@ class Trainer(ABC):
         while self.state.epoch < epochs and not self.state.stop:
             self.advance()
 
+    def copy(self) -> Self:
+        """A trainer that goes on from here by itself."""
+        twin = copy(self)
+        twin.state = deepcopy(self.state)
+        return twin
+
     def network(self) -> Network:
         """The best network so far."""
         return self.start.with_parameters(self.state.best)
 
+    def diverged(self) -> bool:
+        """Whether even the best weights are far worse than always answering the mean."""
+        if self.state.best_error < DIVERGED:
+            return False
+        watched = self.held_rows if len(self.held_rows) else self.rows
+        return not self.state.best_error < DIVERGED * self.error(0 * self.state.best, watched)
+
     def refit(self) -> Network:
-        """Go on a little from the best weights with the held-out rows included. Ends training."""
-        best, epoch = self.state.best, self.state.best_epoch
-        self.state = State(best.copy(), best, epoch=epoch, memory=deepcopy(self.state.best_memory))
-        self.rows, self.held_rows = self.dataset.split.seen, self.held_rows[:0]
-        self.state.best_error = self.error(best, self.rows) * self.allowance()
-        self.run(epoch + int(epoch * REFIT_SHARE))
-        return self.network()
+        """The best network, trained a little further with the held-out rows included."""
+        twin = self.copy()
+        best, epoch = twin.state.best, twin.state.best_epoch
+        twin.state = State(best.copy(), best, epoch=epoch, memory=twin.state.best_memory)
+        twin.rows, twin.held_rows = self.dataset.split.seen, self.held_rows[:0]
+        twin.state.best_error = twin.error(best, twin.rows) * twin.allowance()
+        twin.run(epoch + int(epoch * REFIT_SHARE))
+        return twin.network()
 
     def allowance(self) -> float:
         """The factor by which the error on fitted rows is thought to flatter the network."""

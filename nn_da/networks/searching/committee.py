@@ -1,0 +1,47 @@
+"""Teaching one network the mean answer of several.
+
+On a noisy table each good network errs in its own way, and a committee's mean errs less than its
+best member. That mean is smooth, so one network of the usual size can learn it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nn_da.networks.network import Network
+from nn_da.networks.searching.trials import Examiner, Trial
+from nn_da.networks.training.data import check_data
+from nn_da.networks.training.dataset import prepare
+from nn_da.networks.training.descent import Descent
+from nn_da.networks.training.recipe import Recipe
+from nn_da.networks.training.splits import Split
+
+BLENDS_PER_ROW, MAX_BLENDS = 3, 20_000
+MAX_BLEND = 0.35  # how far towards another row a blended row may lie
+LEARNING_RATE = 0.003
+
+
+def distil(
+    examiner: Examiner, student: Network, trials: Sequence[Trial], splits: Sequence[Split]
+) -> Network:
+    """Train the best trials again, each on its own split, and fit `student` to their mean."""
+    dataset, rng = examiner.dataset, np.random.default_rng(examiner.seed)
+    ranked = sorted((t for t in trials if t.error < np.inf), key=lambda trial: trial.error)
+    members = []
+    for trial, split in zip(ranked, splits, strict=False):
+        learner = replace(examiner, dataset=replace(dataset, split=split)).learner(trial.recipe)
+        learner.run(examiner.stages(learner)[-1])
+        if not learner.diverged():
+            members.append(learner.refit())
+    if not members:
+        return student
+    x = dataset.data.x[dataset.split.seen]
+    here, there = x[rng.integers(len(x), size=(2, min(BLENDS_PER_ROW * len(x), MAX_BLENDS)))]
+    x = np.vstack([x, here + rng.uniform(0, MAX_BLEND, (len(here), 1)) * (there - here)])
+    y = sum(member.predict(x) for member in members) / len(members)
+    y = np.where(dataset.idle_outputs, student.output_offset, y)
+    lessons = prepare(check_data(x, y, None, None, None, None), validation=0, like=student, rng=rng)
+    pupil = Descent(student, lessons, Recipe(learning_rate=LEARNING_RATE), examiner.seed)
+    pupil.run(examiner.stages(pupil)[-2])
+    return pupil.network()

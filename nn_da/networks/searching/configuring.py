@@ -1,0 +1,144 @@
+"""`search`: let an optimiser choose the network for a table."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics import Evaluator, Journal, Method
+from metaheuristics.compiled.arrays import Seed
+from metaheuristics.execution.evaluator import Checkpoint
+from metaheuristics.execution.identity import fingerprint
+from metaheuristics.execution.workers import Workers
+from metaheuristics.support.errors import InputError, whole_number
+from nn_da.networks.searching.exploring import Exploration
+from nn_da.networks.searching.finals import final_network, play_finals
+from nn_da.networks.searching.result import Search
+from nn_da.networks.searching.space import Space
+from nn_da.networks.searching.trials import Examiner, Measure, Trial
+from nn_da.networks.training.data import check_data
+from nn_da.networks.training.dataset import prepare
+from nn_da.networks.training.fitting import conclude
+from nn_da.networks.training.recipe import require_positive
+from nn_da.networks.training.splits import Split, split_rows
+
+PUBLISHED_EVALS = 500
+MIN_ROWS = 20
+COMMITTEE = 8
+
+
+def search(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    space: Space | None = None,
+    method: str | Method = "mpca",
+    max_evals: int | None = None,
+    max_seconds: float | None = None,
+    gradients: ArrayLike | None = None,
+    gradient_weight: float = 1.0,
+    row_weights: ArrayLike | None = None,
+    validation: float = 0.2,
+    test: float = 0.15,
+    groups: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    parsimony: float = 0.01,
+    prune: bool = True,
+    fitness: Measure | None = None,
+    cost: Measure | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    workers: Workers = 1,
+    batch_size: int | None = None,
+    checkpoint: Checkpoint = None,
+    rng: Seed = None,
+) -> Search:
+    """Choose the layers, neurons, activation, learning rate and momentum, and train the network.
+
+    The arguments that describe the table are those of `train`.
+
+    Args:
+        space: What may be chosen; by default the published space.
+        method: Any of `metaheuristics.METHODS`, by name or as its settings.
+        max_evals: How many candidates to train. By default 500, or all that `max_seconds` allows.
+        max_seconds: Start no batch after this time. Polishing may then take as long again.
+        validation: The share of rows on which candidates stop and are compared.
+        test: The share of rows that serves only for the reported error.
+        parsimony: A candidate's score is its squared error times (neurons × epochs^¼)^parsimony.
+        prune: Whether to stop candidates early that trail those of earlier batches.
+        fitness: A function of a trained network to minimise in place of its error; never
+            negative. A network for which it is infinite or NaN is never returned.
+        cost: A function of a network that multiplies its score. Infinity rules it out. It is
+            asked first about the untrained network, to spare the training of those ruled out.
+        workers: A count, an Executor or a Dask client. The answer is the same on any of them.
+        batch_size: How many candidates are proposed at once; by default the method's own number,
+            or that of the workers if it is larger.
+        checkpoint: A journal from which the same call resumes, also with a larger budget.
+    """
+    max_evals = None if max_evals is None else whole_number("max_evals", max_evals)
+    require_positive("max_seconds", max_seconds)
+    require_positive("validation", validation)
+    require_positive("gradient_weight", gradient_weight)
+    require_positive("parsimony", parsimony or None)
+    space = space or Space()
+    data = check_data(x, y, gradients, row_weights, input_names, output_names)
+    if (rows := data.usable().sum()) < MIN_ROWS:
+        raise InputError(
+            f"Too few rows: {rows} are complete, and choosing among networks takes at least "
+            f"{MIN_ROWS}. Train one small network instead."
+        )
+    holding: dict[str, Any] = {"validation": validation, "groups": groups, "times": times}
+    with ExitStack() as stack:
+        if checkpoint is not None and not isinstance(checkpoint, Journal):
+            settings = (holding, test, gradient_weight, space, parsimony, fitness, cost)
+            journal = Journal(checkpoint, fingerprint(data, *settings))
+            checkpoint = stack.enter_context(closing(journal))
+        seed = _seed(rng, checkpoint)
+        holding["rng"] = np.random.default_rng(seed)
+        dataset = prepare(data, test=test, gradient_weight=gradient_weight, **holding)
+        examiner = Examiner(dataset, space, seed, parsimony, fitness, cost)
+        compiled = fitness is None and cost is None  # then threads need no interpreter lock
+        with Evaluator(examiner, workers, checkpoint=checkpoint, threads=compiled) as evaluate:
+            count = max_evals or (math.inf if max_seconds else PUBLISHED_EVALS)
+            exploration = Exploration(examiner, evaluate, prune=prune)
+            trials = exploration.run(method, batch_size, count, max_seconds or math.inf)
+    seen = np.isin(np.arange(len(data.x)), dataset.split.seen)
+    members = min(COMMITTEE, len(trials) // 4)
+    found = _finish(examiner, trials, [split_rows(seen, test=0, **holding) for _ in range(members)])
+    for note in found.network.metadata["training"]["warnings"]:
+        warnings.warn(note, stacklevel=2)
+    return found
+
+
+def _seed(rng: Seed, journal: Journal | None) -> int:
+    seed = int(np.random.default_rng(rng).integers(2**62))
+    if journal is None:
+        return seed
+    kept: int = journal.settings.setdefault("seed", seed)
+    if rng is not None and kept != seed:
+        raise InputError(f"The checkpoint {journal.path} has another seed. Give a new path.")
+    return kept
+
+
+def _finish(examiner: Examiner, trials: list[Trial], splits: list[Split]) -> Search:
+    data, split = examiner.dataset.data, examiner.dataset.split
+    usual = examiner.space.recipe(examiner.space.baseline())
+    entries = play_finals(examiner, trials, usual)
+    network = final_network(examiner, entries[0], trials, splits)
+    plain = [entry for entry in entries if entry.trial.recipe == usual]
+    baseline = final_network(examiner, plain[0], trials, []) if plain else None
+    return Search(
+        network=network,
+        error=data.errors(network, split.test),
+        baseline=baseline,
+        baseline_error=data.errors(baseline, split.test) if baseline else {},
+        chosen=entries[0].trial,
+        finalists=tuple(conclude(entry.learner, refit=False) for entry in entries),
+        trials=tuple(trials),
+        split=split,
+        _examiner=examiner,
+    )

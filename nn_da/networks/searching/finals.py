@@ -1,0 +1,130 @@
+"""From the best trials to one network: train them out, polish them, and use all their rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metaheuristics.support.errors import RunError
+from metaheuristics.support.progress import track
+from nn_da.networks.network import Network
+from nn_da.networks.searching.committee import distil
+from nn_da.networks.searching.trials import Examiner, Trial, front
+from nn_da.networks.training.fitting import conclude
+from nn_da.networks.training.marquardt import Marquardt
+from nn_da.networks.training.recipe import Recipe
+from nn_da.networks.training.splits import Split
+from nn_da.networks.training.trainer import Trainer
+
+FINALISTS = 3  # by score, and as many again from the large end of the front
+# Polishing may take about as long as the trials did. It is counted in operations, so that the
+# result does not depend on the clock: one weight and row of descent is worth this many.
+OPERATIONS_PER_UPDATE = 6
+MIN_OPERATIONS = 5e9
+MIN_POLISH_EPOCHS = 4
+NOISY = 0.8  # if polishing leaves more than this share of the error, what is left is noise
+
+
+@dataclass
+class Entry:
+    """A finalist and its trainer."""
+
+    trial: Trial
+    learner: Trainer
+    score: float
+
+    @property
+    def polished(self) -> bool:
+        return isinstance(self.learner, Marquardt)
+
+
+def play_finals(examiner: Examiner, trials: Sequence[Trial], baseline: Recipe) -> list[Entry]:
+    """Each finalist at its best, ranked by score."""
+    sound = sorted((t for t in trials if t.score < math.inf), key=lambda trial: trial.score)
+    if not sound:
+        raise RunError(_nothing_left(trials))
+    usual = [trial for trial in sound if trial.recipe == baseline]
+    finalists = list(dict.fromkeys([*sound[:FINALISTS], *front(trials)[-FINALISTS:], *usual]))
+    updates = sum(t.size * t.epochs for t in trials) * len(examiner.dataset.split.train)
+    share = max(OPERATIONS_PER_UPDATE * updates, MIN_OPERATIONS) / 2
+    entries = []
+    with track("polishing the best networks", len(finalists) + 1) as update:
+        for trial in finalists:
+            entry = _trained_out(examiner, trial)
+            entries.append(_polished(examiner, entry, share / len(finalists)))
+            update(len(entries))
+        entries.sort(key=lambda entry: entry.score)
+        if entries[0].polished:
+            entries[0] = _polished(examiner, entries[0], share)
+    return entries
+
+
+def final_network(
+    examiner: Examiner, entry: Entry, trials: Sequence[Trial], splits: Sequence[Split]
+) -> Network:
+    """The entry's network, improved with the validation rows unless the user's measures object.
+
+    Given other `splits` of the rows, a noisy table's network learns from a committee instead.
+    """
+    learner, dataset, seen = entry.learner, examiner.dataset, examiner.dataset.split.seen
+    validated, held_error = conclude(learner, refit=False), learner.state.best_error
+    network = learner.refit()
+    noisy = held_error > NOISY * min(trial.error for trial in trials) ** 2
+    if splits and noisy and examiner.fitness is None:
+        student = distil(examiner, network, trials, splits)
+        allowed = max(held_error, learner.error(network.parameters, seen)) / NOISY
+        if learner.error(student.parameters, seen) <= allowed:
+            network = student
+    measures = (examiner.cost_of, examiner.fitness_of)
+    if examiner.fitness is None:
+        harmed = examiner.cost_of(network) > examiner.cost_of(validated) / NOISY
+    else:
+        harmed = math.prod(m(network) for m in measures) > math.prod(m(validated) for m in measures)
+    if harmed:
+        return validated
+    record = validated.metadata["training"] | {"fitted": dataset.data.errors(network, seen)}
+    return network.replace(metadata={"training": record})
+
+
+def _trained_out(examiner: Examiner, trial: Trial) -> Entry:
+    """Repeat the trial, which is cheaper than keeping every trial's weights, and finish it."""
+    learner = examiner.learner(trial.recipe)
+    learner.run(trial.epochs)
+    entry = Entry(trial, learner, examiner.score(learner, trial.epochs)[0])
+    longer = learner.copy()
+    longer.run(examiner.space.epochs or 3 * examiner.stages(learner)[-1])
+    return _better(examiner, entry, longer)
+
+
+def _polished(examiner: Examiner, entry: Entry, operations: float) -> Entry:
+    dataset, recipe, size = examiner.dataset, entry.trial.recipe, entry.trial.size
+    targets = len(dataset.split.train) * dataset.examples.targets[0].size
+    epochs = min(operations // ((targets + size) * size**2), Marquardt.default_epochs)
+    if epochs < MIN_POLISH_EPOCHS or recipe.activation == "relu" or size > Marquardt.max_size:
+        return entry
+    if entry.polished:
+        polisher = entry.learner.copy()
+    else:
+        recipe = replace(recipe, trainer="levenberg-marquardt", weight_decay=None)
+        polisher = Marquardt(entry.learner.network(), dataset, recipe, examiner.seed)
+    polisher.run(polisher.state.epoch + epochs)
+    return _better(examiner, entry, polisher)
+
+
+def _better(examiner: Examiner, entry: Entry, rival: Trainer) -> Entry:
+    if np.array_equal(rival.state.best, entry.learner.state.best):
+        return entry
+    score = examiner.score(rival, entry.trial.epochs)[0]
+    return Entry(entry.trial, rival, score) if score < entry.score else entry
+
+
+def _nothing_left(trials: Sequence[Trial]) -> str:
+    if not trials:
+        return "cost ruled out every architecture proposed. Widen the space or the budget."
+    over = sum(trial.status == "over budget" for trial in trials)
+    return (
+        f"None of the {len(trials)} candidates can be used: {len(trials) - over} diverged or had "
+        f"no finite fitness, and cost ruled out {over}. Widen the space or the budget, or lower "
+        "the learning rate."
+    )

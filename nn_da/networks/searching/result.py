@@ -1,0 +1,84 @@
+"""What a search found."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from metaheuristics.support.plots import figure
+from nn_da.networks.network import Network
+from nn_da.networks.searching.trials import Examiner, Trial, front
+from nn_da.networks.training.fitting import conclude
+from nn_da.networks.training.splits import Split
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Search:
+    """The outcome of `search`.
+
+    Attributes:
+        network: The chosen network.
+        error: Its RMS error by output, in the user's units, on the test rows. Those played no
+            part in scaling, training or choosing. Empty if `test` was 0.
+        baseline: One hidden layer of 16 tanh neurons, or the nearest thing in the space, trained
+            and polished like a finalist. None if it diverged or `cost` ruled it out.
+        baseline_error: Like `error`.
+        chosen: The trial from which the network comes.
+        finalists: The best networks by score, before they saw the validation rows.
+        trials: Every candidate in the order tried. The same call with `max_evals=len(trials)`
+            gives the same result, also where a time limit ended this one.
+        split: The numbers of the `train`, `validation` and `test` rows.
+    """
+
+    network: Network
+    error: dict[str, float]
+    baseline: Network | None
+    baseline_error: dict[str, float]
+    chosen: Trial
+    finalists: tuple[Network, ...]
+    trials: tuple[Trial, ...]
+    split: Split
+    _examiner: Examiner = field(compare=False)
+
+    @property
+    def nfev(self) -> int:
+        """The number of candidates trained."""
+        return len(self.trials)
+
+    @property
+    def front(self) -> list[Trial]:
+        """The trials that no other beats in both size and error, smallest first."""
+        return front(self.trials)
+
+    def rebuild(self, trial: Trial) -> Network:
+        """The network of any trial, such as a smaller one from the `front`, as it was scored."""
+        learner = self._examiner.learner(trial.recipe)
+        learner.run(trial.epochs)
+        return conclude(learner, refit=False)
+
+    def plot(self) -> "Figure":
+        """Error against size with the front, and the best error as the search went on."""
+        canvas, (by_size, by_trial) = figure(1, 2)
+        for status, colour in (("pruned", "0.75"), ("trained", "C0")):
+            points = [(t.size, t.error) for t in self.trials if t.status == status]
+            by_size.plot(*np.reshape(points, (-1, 2)).T, ".", ms=4, color=colour, label=status)
+        steps = np.array([(trial.size, trial.error) for trial in self.front])
+        by_size.step(*steps.T, where="post", color="C1", label="front")
+        marked = [(self.trials[0], "s", "baseline")] if self.baseline else []
+        for trial, marker, label in [*marked, (self.chosen, "*", "chosen")]:
+            by_size.plot(trial.size, trial.error, marker, ms=10, mfc="none", c="k", label=label)
+        errors = [trial.error if trial.score < np.inf else np.inf for trial in self.trials]
+        by_trial.step(range(1, self.nfev + 1), np.minimum.accumulate(errors), where="post")
+        measure = "fitness" if self._examiner.fitness else "validation RMS error / spread"
+        by_size.set(xlabel="weights", ylabel=measure, xscale="log", yscale="log")
+        by_size.legend(fontsize="small")
+        by_trial.set(xlabel="candidates tried", ylabel=f"best {measure}", yscale="log")
+        return canvas
+
+    def __repr__(self) -> str:
+        errors = ", ".join(f"{name} {error:.4g}" for name, error in list(self.error.items())[:6])
+        tested = f"; RMS test error {errors}" if errors else ""
+        return f"Search({self.network} from {self.nfev} candidates{tested})"

@@ -1,0 +1,155 @@
+"""Training and scoring one candidate, on whichever worker gets it."""
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+from nn_da.networks.network import Network
+from nn_da.networks.searching.space import Space
+from nn_da.networks.training.dataset import Dataset
+from nn_da.networks.training.descent import Descent
+from nn_da.networks.training.recipe import Recipe
+from nn_da.networks.training.trainer import Trainer
+
+Measure = Callable[[Network], float]
+Status = Literal["trained", "pruned", "diverged", "over budget"]
+STATUSES: tuple[Status, ...] = ("trained", "pruned", "diverged", "over budget")
+
+TRAIN_SHARE = 0.1 / 1.1  # ρ₁ / (ρ₁ + ρ₂) of the published objective
+RUNGS = 4  # the stages at which a candidate may be pruned
+FIRST_RUNG_STEPS, RUNG_GROWTH = 256, 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate of a search.
+
+    Attributes:
+        size: Its number of weights.
+        score: What the search minimises: penalty × error × cost. Infinite if it is ruled out.
+        error: Its RMS error on the validation rows as a share of the outputs' spread, or else
+            the value of the user's `fitness`.
+        status: "trained", "pruned" (stopped early), "diverged" or "over budget" (by `cost`).
+        rung_errors: Its mean squared validation error at each rung that it reached.
+    """
+
+    recipe: Recipe
+    size: int
+    score: float
+    error: float
+    epochs: int
+    status: Status
+    rung_errors: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Everything that trying a candidate takes. A trial depends on nothing else."""
+
+    dataset: Dataset
+    space: Space
+    seed: int
+    parsimony: float
+    fitness: Measure | None
+    cost: Measure | None
+
+    def __call__(self, task: Floats) -> Floats:
+        """Try a task: the errors above which each rung prunes, then a point of the space."""
+        learner = self.learner(self.space.recipe(task[RUNGS:]))
+        *rungs, last = self.stages(learner)
+        reached, status = [], "trained"
+        for epoch, limit in zip(rungs, task[:RUNGS], strict=True):
+            learner.run(epoch)
+            reached.append(learner.state.best_error)
+            if learner.state.best_error > limit and not learner.state.stop:
+                status = "pruned"
+                break
+        else:
+            learner.run(last)
+        score, error = self.score(learner, learner.state.epoch)
+        if math.isinf(score):
+            status = "diverged" if math.isinf(error) else "over budget"
+        return np.array([score, error, learner.state.epoch, STATUSES.index(status), *reached])
+
+    def trial(self, recipe: Recipe, outputs: Floats) -> Trial:
+        """What calling the examiner found."""
+        score, error, epochs, status, *reached = outputs.tolist()
+        size = self.size(recipe)
+        return Trial(recipe, size, score, error, int(epochs), STATUSES[int(status)], tuple(reached))
+
+    def size(self, recipe: Recipe) -> int:
+        return recipe.size(*self.dataset.frame.sizes)
+
+    def learner(self, recipe: Recipe) -> Descent:
+        """A fresh trainer for the recipe, which always takes the same course."""
+        own = zlib.crc32(repr(recipe).encode())
+        start = recipe.untrained(self.dataset, np.random.default_rng([self.seed, own]))
+        return Descent(start, self.dataset, recipe, self.seed ^ own)
+
+    def admits(self, recipe: Recipe) -> bool:
+        return self.cost is None or _measure(self.cost, "cost", self.learner(recipe).start) < np.inf
+
+    def stages(self, learner: Descent) -> list[int]:
+        """The epoch of each rung, and the last epoch."""
+        first = max(FIRST_RUNG_STEPS * learner.default_batch_size() / len(learner.rows), 1)
+        *rungs, last = (math.ceil(first * RUNG_GROWTH**rung) for rung in range(RUNGS + 1))
+        last = self.space.epochs or last
+        return [min(epoch, last) for epoch in (*rungs, last)]
+
+    def score(self, learner: Trainer, epochs: int) -> tuple[float, float]:
+        """The score and the error of the trainer's best network."""
+        if learner.diverged():
+            return math.inf, math.inf
+        state = learner.state
+        if self.fitness is None:
+            fitted = learner.error(state.best, learner.rows)
+            value = TRAIN_SHARE * fitted + (1 - TRAIN_SHARE) * state.best_error
+            error = math.sqrt(state.best_error)
+        else:
+            value = error = self.fitness_of(learner.network())
+        factor = self.cost_of(learner.network()) if self.cost and value < math.inf else 1.0
+        penalty = (max(sum(learner.recipe.hidden), 1) * max(epochs, 1) ** 0.25) ** self.parsimony
+        return (penalty * value * factor if max(value, factor) < math.inf else math.inf), error
+
+    def cost_of(self, network: Network) -> float:
+        return 1.0 if self.cost is None else _measure(self.cost, "cost", network)
+
+    def fitness_of(self, network: Network) -> float:
+        return 1.0 if self.fitness is None else _measure(self.fitness, "fitness", network)
+
+
+def pruning_limits(size: int, earlier: Sequence[Trial]) -> list[float]:
+    """The error at each rung above which a candidate of that size is hopeless.
+
+    It goes on if it is among the best third there, or beats every network no larger than itself
+    and so may belong on the front.
+    """
+    limits = []
+    for rung in range(RUNGS):
+        met = [(t.rung_errors[rung], t.size) for t in earlier if len(t.rung_errors) > rung]
+        errors = sorted(error for error, _ in met) or [math.inf]
+        rival = min((error for error, other in met if other <= size), default=math.inf)
+        limits.append(min(max(errors[len(errors) // RUNG_GROWTH], rival), np.finfo(float).max))
+    return limits
+
+
+def front(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials that no other beats in both size and error, smallest first."""
+    best: list[Trial] = []
+    for trial in sorted(trials, key=lambda trial: (trial.size, trial.error)):
+        if trial.score < math.inf and (not best or trial.error < best[-1].error):
+            best.append(trial)
+    return best
+
+
+def _measure(function: Measure, name: str, network: Network) -> float:
+    value = function(network)
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf" or value < 0:
+        raise InputError(f"{name} must return one number that is not negative, but gave {value!r}.")
+    return math.inf if math.isnan(value) else float(value)

@@ -1,0 +1,146 @@
+"""The training or search that `network` asks for."""
+
+import warnings
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from metaheuristics.support.errors import InputError, require, unknown
+from retrodict.study.task import Context, Outcome, Task
+from retrodict.tasks.network.keys import TRAINING_KEYS, Keys
+
+if TYPE_CHECKING:
+    import nn_da
+    from nn_da.networks.training.data import Data
+    from nn_da.networks.training.splits import Split
+    from retrodict.study.study import Study
+
+
+class Network(Keys, Task):
+    """Learn the observed columns from the inputs. Without `hidden`, a search picks the network."""
+
+    needs = ("data",)
+    budgets = ("max_evals", "max_seconds", "epochs")
+
+    def check(self, study: "Study") -> list[str]:
+        from metaheuristics import METHODS
+        from nn_da.networks.exchange.moose import MOOSE_NAMES
+        from nn_da.networks.training.dataset import prepare
+
+        data = self._data(study)
+        validation = 0.15 if self.validation is None else self.validation
+        dataset = prepare(data, validation=validation, test=self.test, **self._holding(study))
+        if self.method not in METHODS:
+            raise unknown("method", self.method, METHODS)
+        self._search_arguments()
+        if self.plot:
+            self.plot.load()
+        activations = self.space.activations if self.hidden is None else [self.activation]
+        if "moose" in self.export and (others := set(activations) - set(MOOSE_NAMES)):
+            raise InputError(
+                f"MOOSE has no {min(others)} activation. Keep `activation` or `space.activations` "
+                f"to {', '.join(MOOSE_NAMES)}."
+            )
+        if "keras" in self.export or self.engine == "keras":
+            require("keras", "keras")
+        job = (
+            "search for a network" if self.hidden is None else f"train hidden layers {self.hidden}"
+        )
+        return [
+            f"{job} from {', '.join(data.input_names)} to {', '.join(data.output_names)}",
+            "{:,} rows to train on, {:,} to validate and {:,} to test".format(
+                *map(len, dataset.split)
+            ),
+            *dataset.notes,
+        ]
+
+    def run(self, context: Context) -> Outcome:
+        from retrodict.tasks.network.outcome import describe
+
+        data, search = self._data(context.study), None
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=UserWarning, module=__name__)  # reported
+            if self.hidden is None:
+                search = self._search(data, context)
+                network, split = search.network, search.split
+            else:
+                network, split = self._train(data, context)
+        return describe(self, network, data, split, search, context.folder)
+
+    def _search(self, data: "Data", context: Context) -> "nn_da.Search":
+        import nn_da
+
+        return nn_da.search(
+            **vars(data),
+            **self.model_dump(include={"gradient_weight", "validation", "test"}, exclude_none=True),
+            **self._holding(context.study),
+            **self._search_arguments(),
+            workers=context.workers,
+            checkpoint=context.checkpoint,
+        )
+
+    def _train(self, data: "Data", context: Context) -> tuple["nn_da.Network", "Split"]:
+        import nn_da
+        from nn_da.networks.training.splits import split_rows
+
+        split = split_rows(data.usable(), 0, self.test, **self._holding(context.study))
+        row_weights = data.row_weights.copy()
+        row_weights[split.test] = 0
+        network = nn_da.train(
+            **vars(replace(data, row_weights=row_weights)),
+            **self.model_dump(include={*TRAINING_KEYS, "gradient_weight", "validation"}),
+            **self._holding(context.study),
+            checkpoint=context.checkpoint,
+        )
+        return network, split
+
+    def _search_arguments(self) -> dict[str, Any]:
+        import hardware
+        import nn_da
+
+        return self.model_dump(include={"method", "max_evals", "max_seconds", "parsimony"}) | {
+            "space": nn_da.Space(**self.space.model_dump()),
+            "fitness": self.fitness and self.fitness.load(),
+            "cost": self.budget and hardware.Budget(**self.budget.model_dump()),
+        }
+
+    def _holding(self, study: "Study") -> dict[str, Any]:
+        """The arguments that decide which rows are held back."""
+        import numpy as np
+
+        groups = times = None
+        if self.groups:
+            groups = study.table.text(self.groups)
+            if (blank := groups == "").any():
+                where = study.table.where(int(blank.argmax()))
+                raise InputError(f"{where}: column {self.groups!r} is empty. Give the row a group.")
+        if self.times:
+            times = study.table.values(self.times, complete=True)
+        return {"groups": groups, "times": times, "rng": np.random.default_rng(study.seed)}
+
+    def _data(self, study: "Study") -> "Data":
+        import numpy as np
+
+        from nn_da.networks.training.data import check_data
+
+        table = study.table
+        inputs, outputs = self.inputs or study.data.inputs, self.outputs or study.data.observed
+        if not inputs or not outputs:
+            raise InputError(f"Name the `inputs` and `outputs` among {', '.join(table.columns)}.")
+        if both := set(inputs) & set(outputs):
+            raise InputError(f"{min(both)!r} is both an input and an output. Remove one.")
+        gradients = None
+        if self.derivatives:
+            gradients = np.full((len(table), len(outputs), len(inputs)), np.nan)
+            for output, columns in self.derivatives.items():
+                for name, column in columns.items():
+                    j, i = _place("output", output, outputs), _place("input", name, inputs)
+                    gradients[:, j, i] = table.numbers(column)
+        weights = table.numbers(self.row_weights, complete=True) if self.row_weights else None
+        x, y = table.numbers(inputs), table.numbers(outputs)
+        return check_data(x, y, gradients, weights, inputs, outputs)
+
+
+def _place(kind: str, name: str, names: list[str]) -> int:
+    if name not in names:
+        raise unknown(f"{kind} under `derivatives`", name, names)
+    return names.index(name)

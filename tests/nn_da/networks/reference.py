@@ -1,0 +1,71 @@
+"""Networks in plain NumPy, and tables whose truth is known."""
+
+import itertools
+
+import numpy as np
+from hypothesis import strategies as st
+
+from nn_da import Network
+
+FUNCTIONS = {
+    "linear": lambda z: z,
+    "tanh": np.tanh,
+    "logistic": lambda z: 1 / (1 + np.exp(-z)),
+    "gaussian": lambda z: np.exp(-z * z),
+    "softsign": lambda z: z / (1 + z * np.sign(z.real)),
+    "relu": lambda z: z * (z.real > 0),
+}
+"""Each takes complex numbers too, so that complex steps give exact derivatives."""
+
+
+def numpy_predict(network, x):
+    h = (x - network.input_offset) / network.input_scale
+    for weights, bias, name in zip(
+        network.weights, network.biases, network.activations, strict=True
+    ):
+        h = FUNCTIONS[name](h @ weights + bias)
+    return h * network.output_scale + network.output_offset
+
+
+def numpy_jacobian(network, x):
+    steps = 1e-30j * np.eye(x.shape[1])
+    return np.stack([numpy_predict(network, x + step).imag / 1e-30 for step in steps], axis=2)
+
+
+def random_network(sizes, activations, seed=0):
+    rng = np.random.default_rng(seed)
+    return Network(
+        [rng.normal(size=shape) / np.sqrt(shape[0]) for shape in itertools.pairwise(sizes)],
+        [rng.normal(size=size) for size in sizes[1:]],
+        activations,
+        input_offset=rng.normal(size=sizes[0]),
+        input_scale=rng.uniform(0.5, 2, sizes[0]),
+        output_offset=rng.normal(size=sizes[-1]),
+        output_scale=rng.uniform(0.5, 2, sizes[-1]),
+    )
+
+
+@st.composite
+def networks(draw, widest=40):
+    sizes = draw(st.lists(st.integers(1, widest), min_size=2, max_size=5))
+    activations = [draw(st.sampled_from(list(FUNCTIONS))) for _ in sizes[1:]]
+    return random_network(sizes, activations, draw(st.integers(0, 1000)))
+
+
+def ripple(rows, seed=0, noise=0.0):
+    """Inputs, sin(2a) + ab with noise, and its exact gradients."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 1, (rows, 2))
+    a, b = x.T
+    y = np.sin(2 * a) + a * b + noise * rng.normal(size=rows)
+    return x, y, np.column_stack([2 * np.cos(2 * a) + b, a])[:, None, :]
+
+
+def ripple_error(network):
+    x, y, _ = ripple(500, seed=99)
+    inner = np.abs(x).max(axis=1) < 0.9
+    return rms(network.predict(x[inner])[:, 0] - y[inner])
+
+
+def rms(errors):
+    return float(np.sqrt(np.mean(np.square(errors))))

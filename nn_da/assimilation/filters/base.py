@@ -1,0 +1,88 @@
+"""What a method is: frozen settings, which start a running filter."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+from nn_da.assimilation.model.stations import Observation
+from nn_da.assimilation.model.system import System
+
+MAX_DENSE = 10_000  # variables or stations; a full covariance then takes 800 MB
+
+
+class Filter:
+    """A running estimate of the state. This one ignores the observations."""
+
+    def __init__(self, system: System, x0: Floats) -> None:
+        self.system = system
+        self.mean = x0
+
+    def forecast(self, steps: int) -> None:
+        """Move the estimate `steps` model steps on."""
+        self.mean = self.system.advance(self.mean[:, None], steps)[:, 0]
+
+    def analyse(self, observation: Observation) -> None:
+        """Correct the estimate. `mean` is replaced and never written to, as callers keep it."""
+
+    def spread(self) -> Floats | None:
+        """The standard deviation (n,) that the filter expects of its error, if it tracks one."""
+        return None
+
+
+class Method(ABC):
+    """Anything that `assimilate` can run."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+        """A filter at x0. Raises InputError if the method cannot apply to the system."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(Method):
+    """A method whose numbers are declared with `setting`, so that they are checked and tunable."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if "limits" not in field.metadata or (value is None and field.default is None):
+                continue
+            low, high = field.metadata["limits"]
+            kind, noun = (Integral, "whole number") if field.type is int else (Real, "number")
+            if not (isinstance(value, kind) and low <= value <= high and math.isfinite(value)):
+                span = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
+                raise InputError(
+                    f"{field.name} of {self.name} must be a {noun} {span}, not {value!r}."
+                )
+
+
+def setting(
+    default: Any, low: float, high: float = math.inf, tune: tuple[float, float] | None = None
+) -> Any:
+    """A number that must lie from `low` to `high`, and that `tune` searches in the given range."""
+    return dataclasses.field(default=default, metadata={"limits": (low, high), "tune": tune})
+
+
+@dataclasses.dataclass(frozen=True)
+class Free(Settings):
+    """The model on its own, as a baseline."""
+
+    name = "free"
+
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+        return Filter(system, x0)
+
+
+def refuse_large(method: Method, size: int, what: str) -> None:
+    if size > MAX_DENSE:
+        raise InputError(
+            f"{method.name} keeps a full covariance, so it takes at most {MAX_DENSE:,} {what}, "
+            f"not {size:,}. Use letkf."
+        )

@@ -1,0 +1,127 @@
+"""Ensemble Kalman filters: the square-root form, and the one with perturbed observations."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import null_space
+
+from metaheuristics.compiled.arrays import Floats
+from nn_da.assimilation.filters.base import Filter, Settings, setting
+from nn_da.assimilation.filters.feedback import Inflation
+from nn_da.assimilation.filters.kalman import inverse_cholesky
+from nn_da.assimilation.model.stations import Observation
+from nn_da.assimilation.model.system import System
+
+
+@dataclass(frozen=True)
+class EnKF(Settings):
+    """The ensemble Kalman filter. For a large grid, use `LETKF`.
+
+    Args:
+        members: The size of the ensemble.
+        inflation: The factor on the covariance in each cycle. None follows the innovations.
+        stochastic: Perturb the observations, instead of taking the symmetric square root.
+    """
+
+    name = "enkf"
+    members: int = setting(40, 2, 10_000)
+    inflation: float | None = setting(None, 1, tune=(1, 2))
+    stochastic: bool = False
+
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+        kind = _Perturbed if self.stochastic else SquareRoot
+        return kind(system, x0, rng, self.members, self.inflation)
+
+
+class Ensemble(Filter):
+    """Members (n, members) whose spread stands for the uncertainty."""
+
+    def __init__(
+        self,
+        system: System,
+        x0: Floats,
+        rng: np.random.Generator,
+        members: int,
+        inflation: float | None,
+    ) -> None:
+        super().__init__(system, x0)
+        self.rng = rng
+        self._average = np.full(members, 1 / members)
+        self._inflation = Inflation(inflation, least=1.02)
+        draws = system.initial_noise.sample(members, rng)
+        self.members = (x0 - draws @ self._average)[:, None] + draws
+
+    def forecast(self, steps: int) -> None:
+        self.members = self.system.advance_noisily(self.members, steps, self.rng)
+        self.mean = self.members @ self._average
+
+    def analyse(self, observation: Observation) -> None:
+        misfits = observation.innovations(self.members)
+        innovations = misfits @ self._average
+        responses = (innovations[:, None] - misfits) / math.sqrt(len(self._average) - 1)
+        widening = math.sqrt(self._inflation.update(innovations, np.vdot(responses, responses)))
+        anomalies = widening * (self.members - self.mean[:, None])
+        updated = self.update(anomalies, widening * responses, innovations, observation)
+        self.members = self.mean[:, None] + updated
+        self.mean = self.members @ self._average
+
+    def update(
+        self, anomalies: Floats, responses: Floats, innovations: Floats, observation: Observation
+    ) -> Floats:
+        """The analysed members, less the forecast's mean. `responses @ responses.T` is H P H.T."""
+        raise NotImplementedError
+
+    def spread(self) -> Floats:
+        squares = np.square(self.members - self.mean[:, None]) @ self._average
+        return np.sqrt(squares / (1 - self._average[0]))
+
+
+class SquareRoot(Ensemble):
+    """The ensemble transform filter (Hunt, Kostelich and Szunyogh 2007)."""
+
+    _rotation: Floats | None = None
+
+    def update(
+        self, anomalies: Floats, responses: Floats, innovations: Floats, observation: Observation
+    ) -> Floats:
+        return self.rotated(anomalies @ transform(responses, innovations[:, None]))
+
+    def rotated(self, members: Floats) -> Floats:
+        """The same mean and covariance, shared out anew, lest one member carry all the spread."""
+        count = members.shape[1]
+        if self._rotation is None:
+            basis = null_space(np.ones((1, count)))
+            turn = np.linalg.qr(self.rng.standard_normal((count - 1, count - 1)))[0]
+            self._rotation = basis @ turn @ basis.T + 1 / count
+        return np.asarray(members @ self._rotation[self.rng.permutation(count)])
+
+
+def transform(responses: Floats, innovations: Floats) -> Floats:
+    """What turns forecast anomalies into analysed members, for one region or a stack of them.
+
+    `responses` is (..., stations, members), and `innovations` (..., stations, 1).
+    """
+    members = responses.shape[-1]
+    values, vectors = np.linalg.eigh(responses.mT @ responses)
+    root = vectors / np.sqrt(1 + np.maximum(values, 0))[..., None, :] @ vectors.mT
+    shift = root @ (root @ (responses.mT @ innovations))
+    return np.asarray(root + shift / math.sqrt(members - 1))
+
+
+class _Perturbed(Ensemble):
+    def update(
+        self, anomalies: Floats, responses: Floats, innovations: Floats, observation: Observation
+    ) -> Floats:
+        stations, members = responses.shape
+        root = math.sqrt(members - 1)
+        draws = self.rng.standard_normal(responses.shape)
+        misfits = (innovations - draws @ self._average)[:, None] + draws - root * responses
+        # Solve among the stations or among the members, whichever are fewer.
+        if stations < members:
+            whitener = inverse_cholesky(responses @ responses.T)
+            moves = anomalies @ (whitener @ responses).T @ (whitener @ misfits)
+        else:
+            whitener = inverse_cholesky(responses.T @ responses)
+            moves = anomalies @ (whitener.T @ (whitener @ (responses.T @ misfits)))
+        return anomalies + moves / root

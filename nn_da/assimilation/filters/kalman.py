@@ -1,0 +1,130 @@
+"""The Kalman filter, its extension to nonlinear models, and its steady state."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from metaheuristics.compiled.arrays import Flags, Floats
+from metaheuristics.support.errors import InputError
+from nn_da.assimilation.filters.base import Filter, Method, Settings, refuse_large, setting
+from nn_da.assimilation.filters.feedback import Inflation
+from nn_da.assimilation.filters.static import Static
+from nn_da.assimilation.model.noise import Noise
+from nn_da.assimilation.model.stations import Observation, Stations
+from nn_da.assimilation.model.system import System
+
+SETTLED = 1e-6  # the relative change of the covariance in one cycle
+MAX_SETTLING_CYCLES = 2000
+
+
+@dataclass(frozen=True)
+class Kalman(Settings):
+    """The Kalman filter: the best that can be done for a linear system with Gaussian noise."""
+
+    name = "kalman"
+
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+        _refuse_nonlinear(self, system)
+        return Gaussian(self, system, x0, inflation=1.0)
+
+
+@dataclass(frozen=True)
+class EKF(Settings):
+    """The extended Kalman filter, with Jacobians by finite differences.
+
+    Args:
+        inflation: The factor on the covariance in each cycle. None follows the innovations.
+    """
+
+    name = "ekf"
+    inflation: float | None = setting(None, 1, tune=(1, 10))
+
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+        return Gaussian(self, system, x0, self.inflation)
+
+
+@dataclass(frozen=True)
+class SteadyKalman(Settings):
+    """The Kalman filter with its covariance frozen at the value on which it settles."""
+
+    name = "steady-kalman"
+
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+        _refuse_nonlinear(self, system)
+        everywhere: Flags = np.ones(system.stations, dtype=bool)
+        stations = Stations(system.observer, system.observation_noise, everywhere)
+        kalman = Gaussian(self, system, x0, inflation=1.0)
+        settled = np.zeros_like(kalman.covariance)
+        for _ in range(MAX_SETTLING_CYCLES):
+            kalman.forecast(system.steps_per_cycle)
+            change, settled = np.abs(kalman.covariance - settled).max(), kalman.covariance
+            if not change > SETTLED * settled.max():
+                break
+            kalman.analyse(Observation(system.observer(kalman.mean[:, None]), stations))
+        return Static(system, x0, Noise.of_covariance(settled, "The steady covariance"), scale=1.0)
+
+
+def _refuse_nonlinear(method: Method, system: System) -> None:
+    if not system.is_linear:
+        raise InputError(
+            f"{method.name} needs a linear model and observation operator, and this system's "
+            "are not. Use ekf or enkf."
+        )
+
+
+class Gaussian(Filter):
+    """A mean and a full covariance."""
+
+    def __init__(self, method: Method, system: System, x0: Floats, inflation: float | None) -> None:
+        refuse_large(method, max(system.size, system.stations), "variables or stations")
+        super().__init__(system, x0)
+        self.covariance = system.initial_noise.covariance
+        self.noise_factor = 1.0
+        self._inflation = Inflation(inflation)
+
+    def forecast(self, steps: int) -> None:
+        system = self.system
+        if system.is_linear:
+            super().forecast(steps)
+            self.covariance = self._moved(self._moved(self.covariance, steps).T, steps)
+        else:
+            self.mean, jacobian = system.linearise(self.mean, steps)
+            self.covariance = jacobian @ self.covariance @ jacobian.T
+        if not system.model_noise.is_zero:
+            share = self.noise_factor * steps / system.steps_per_cycle
+            self.covariance += share * system.model_noise.covariance
+        self.covariance = 0.5 * (self.covariance + self.covariance.T)
+
+    def _moved(self, columns: Floats, steps: int) -> Floats:
+        """M @ columns, by running the linear model, which is cheaper than M where M is sparse."""
+        # At the size of a state, the columns lose no digits beside the model's forcing.
+        size = float(np.abs(columns).max() / self.system.scale.max()) or 1.0
+        forcing = self.system.advance(np.zeros((len(columns), 1)), steps)
+        return (self.system.advance(np.divide(columns, size, order="C"), steps) - forcing) * size
+
+    def analyse(self, observation: Observation) -> None:
+        innovations = observation.innovations(self.mean[:, None])[:, 0]
+        H = observation.stations.jacobian(self.mean)
+        cross = H @ self.covariance
+        predicted = cross @ H.T
+        factor = self._inflation.update(innovations, predicted.trace())
+        whitener = inverse_cholesky(factor * predicted)
+        self.adapt(whitener, H, innovations)
+        response = factor * whitener @ cross
+        self.mean = self.mean + (whitener @ innovations) @ response
+        self.covariance = factor * self.covariance - response.T @ response
+
+    def adapt(self, whitener: Floats, H: Floats, innovations: Floats) -> None:
+        """Learn from innovations, to which `whitener` should give unit covariance."""
+
+    def spread(self) -> Floats:
+        return np.sqrt(np.abs(self.covariance.diagonal()))
+
+
+def inverse_cholesky(predicted: Floats) -> Floats:
+    """W with W.T @ W = inv(predicted + I). LAPACK directly, as SciPy's checks take longer."""
+    lower, failed = lapack.dpotrf(predicted + np.eye(len(predicted)), lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("the innovations' covariance is not positive definite")
+    return np.asarray(lapack.dtrtri(lower, lower=True)[0])

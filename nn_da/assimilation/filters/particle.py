@@ -1,0 +1,112 @@
+"""Regularised particle filters, with a Gaussian or a heavy-tailed likelihood."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from nn_da.assimilation.filters.base import Filter, Settings, setting
+from nn_da.assimilation.model.stations import Observation
+from nn_da.assimilation.model.system import System
+
+COLLAPSED = 0.02  # an effective share of the particles that cannot stand for the posterior
+MAX_STAGES = 30
+
+
+@dataclass(frozen=True)
+class Particle(Settings):
+    """The bootstrap particle filter, for systems with few degrees of freedom.
+
+    Observations that would leave almost no particle are taken in several stages.
+
+    Args:
+        particles: How many.
+        resample_below: Resample when the effective share of the particles falls under this.
+        jitter: The noise added to the copies of a particle, in units of Scott's bandwidth.
+    """
+
+    name = "particle"
+    particles: int = setting(800, 10, 10_000_000)
+    resample_below: float = setting(0.3, COLLAPSED, 1, tune=(0.05, 0.9))
+    jitter: float = setting(1.0, 0, tune=(0.1, 3))
+
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+        return _Particles(system, x0, rng, self)
+
+    def log_likelihood(self, innovations: Floats) -> Floats:
+        """For each particle, from its whitened innovations (stations, particles)."""
+        return np.asarray(-0.5 * np.square(innovations).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class TsallisParticle(Particle):
+    """Weighs each reading by the q-Gaussian [1 + (q - 1) d² / 2]^(1 / (1 - q)).
+
+    Its heavy tails let the filter pass over outliers. q = 1 is the Gaussian.
+    """
+
+    name = "tsallis-particle"
+    q: float = setting(1.2, 1, 2.99, tune=(1.01, 2))
+
+    def log_likelihood(self, innovations: Floats) -> Floats:
+        if self.q == 1:
+            return super().log_likelihood(innovations)
+        logs = np.log1p(0.5 * (self.q - 1) * np.square(innovations))
+        return np.asarray(logs.sum(axis=0) / (1 - self.q))
+
+
+class _Particles(Filter):
+    def __init__(
+        self, system: System, x0: Floats, rng: np.random.Generator, settings: Particle
+    ) -> None:
+        super().__init__(system, x0)
+        self._settings, self._rng = settings, rng
+        self._particles = x0[:, None] + system.initial_noise.sample(settings.particles, rng)
+        self._weights = np.full(settings.particles, 1 / settings.particles)
+
+    def forecast(self, steps: int) -> None:
+        self._particles = self.system.advance_noisily(self._particles, steps, self._rng)
+        self.mean = self._particles @ self._weights
+
+    def analyse(self, observation: Observation) -> None:
+        remaining = 1.0  # the power of the likelihood that is still to be applied
+        for _ in range(MAX_STAGES):
+            logs = self._settings.log_likelihood(observation.innovations(self._particles))
+            power = remaining
+            while _share(weights := self._reweighted(power * logs)) < COLLAPSED and power > 1e-9:
+                power /= 2
+            self._weights, remaining = weights, remaining - power
+            self.mean = self._particles @ weights
+            if remaining or _share(weights) < self._settings.resample_below:
+                self._resample()
+            if not remaining:
+                break
+
+    def _reweighted(self, logs: Floats) -> Floats:
+        weights = self._weights * np.exp(logs - logs.max()) + 1e-300
+        return np.asarray(weights / weights.sum())
+
+    def _resample(self) -> None:
+        """Systematic resampling. Copies after the first are jittered, so that they part."""
+        size, count = self._particles.shape
+        marks = (np.arange(count) + self._rng.random()) / count
+        chosen = np.minimum(np.searchsorted(np.cumsum(self._weights), marks), count - 1)
+        copies = 1 + np.flatnonzero(chosen[1:] == chosen[:-1])
+        root = (self._particles - self.mean[:, None]) * np.sqrt(self._weights)
+        if size < count:
+            values, vectors = np.linalg.eigh(root @ root.T)
+            root = vectors * np.sqrt(np.abs(values))
+        bandwidth = self._settings.jitter * math.pow(count, -1 / (size + 4))
+        draws = self._rng.standard_normal((root.shape[1], len(copies)))
+        self._particles = self._particles.take(chosen, axis=1)
+        self._particles[:, copies] += bandwidth * root @ draws
+        self._weights = np.full(count, 1 / count)
+
+    def spread(self) -> Floats:
+        return np.sqrt(np.square(self._particles - self.mean[:, None]) @ self._weights)
+
+
+def _share(weights: Floats) -> float:
+    """The effective sample size, as a share of the particles."""
+    return float(1 / (weights @ weights * len(weights)))

@@ -1,0 +1,104 @@
+"""Gaussian noise, held as a square root of its covariance so that large grids stay cheap."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+from nn_da.assimilation.model.checks import finite
+from nn_da.assimilation.model.grid import Grid, along_axes
+
+ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Correlated:
+    """Noise whose correlation between grid points d apart is exp(-d² / 2 length²).
+
+    `sd` is one standard deviation, or one for each field or variable.
+    """
+
+    sd: ArrayLike
+    length: float
+
+
+NoiseLike = ArrayLike | Correlated
+"""Standard deviations (one, or one per field or variable), a covariance matrix, or `Correlated`."""
+
+
+class Noise:
+    """Noise of standard deviations `sd` (n,), correlated by one of `roots` along each axis."""
+
+    def __init__(self, sd: Floats, roots: Sequence[Any] = ()) -> None:
+        self.sd = sd
+        self.roots = roots
+        self.is_zero = not sd.any()
+
+    @classmethod
+    def given_as(cls, given: NoiseLike, grid: Grid, name: str) -> "Noise":
+        if isinstance(given, Correlated):
+            if not grid.shape or not 0 < given.length < math.inf:
+                raise InputError(f"A Correlated {name} needs a grid and a positive length.")
+            # Smoothing white noise with a bell gives a correlation that is √2 times as wide.
+            bells = grid.bells(given.length / math.sqrt(2))
+            roots = [bell / np.sqrt((bell * bell).sum(axis=1))[:, None] for bell in bells]
+            return cls(_deviations(finite(given.sd, name), grid, name), roots)
+        values = finite(given, name)
+        if values.ndim < 2:
+            return cls(_deviations(values, grid, name))
+        if values.shape != (grid.size, grid.size):
+            raise InputError(f"{name} must be {grid.size} by {grid.size}, not {values.shape}.")
+        return cls.of_covariance(values, name)
+
+    @classmethod
+    def of_covariance(cls, covariance: Floats, name: str) -> "Noise":
+        sd = np.sqrt(np.abs(np.diag(covariance)))
+        units = np.where(sd > 0, sd, 1.0)
+        correlation = covariance / np.outer(units, units)
+        if np.abs(correlation - correlation.T).max() > 1e-6:
+            raise InputError(f"{name} is a covariance matrix, so it must be symmetric.")
+        values, vectors = np.linalg.eigh(correlation)
+        if values[0] < -ROUNDING * len(sd):
+            lowest = np.linalg.eigvalsh(covariance)[0]
+            raise InputError(
+                f"{name} is not positive definite, so it is no covariance matrix: "
+                f"it has the eigenvalue {lowest:.3g}."
+            )
+        return cls(sd, [vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T])
+
+    def colour(self, white: Floats) -> Floats:
+        """L @ white, where L @ L.T is the covariance and `white` is (n, members)."""
+        return self.sd[:, None] * along_axes(self.roots, white)
+
+    def colour_adjoint(self, values: Floats) -> Floats:
+        """L.T @ values."""
+        return along_axes([root.T for root in self.roots], self.sd[:, None] * values)
+
+    def times(self, values: Floats) -> Floats:
+        """The covariance times `values` (n, members), without forming the covariance."""
+        return self.colour(self.colour_adjoint(values))
+
+    def sample(self, members: int, rng: np.random.Generator) -> Floats:
+        """Independent draws (n, members)."""
+        return self.colour(rng.standard_normal((len(self.sd), members)))
+
+    @functools.cached_property
+    def covariance(self) -> Floats:
+        return self.times(np.eye(len(self.sd)))
+
+
+def _deviations(values: Floats, grid: Grid, name: str) -> Floats:
+    if (values < 0).any():
+        raise InputError(f"{name} is a standard deviation, so it cannot be negative.")
+    if values.ndim > 1 or values.size not in (1, len(grid.fields), grid.size):
+        raise InputError(
+            f"{name} has shape {values.shape}. Give one standard deviation, "
+            f"or {grid.size} of them, or a covariance matrix."
+        )
+    return np.repeat(values, grid.size // values.size)

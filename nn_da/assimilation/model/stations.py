@@ -1,0 +1,63 @@
+"""One cycle's observations, as the filters see them.
+
+Missing values are left out, and the rest are whitened: scaled so that their noise has the identity
+as its covariance. No filter has to know of gaps or of the observation noise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Flags, Floats
+from nn_da.assimilation.model.noise import Noise
+from nn_da.assimilation.model.observers import Observer
+
+
+class Stations:
+    """The stations that report. While the same ones do, a run keeps the same object."""
+
+    def __init__(self, observer: Observer, noise: Noise, present: Flags) -> None:
+        self.observer = observer
+        self.present = present
+        self.rows = np.flatnonzero(present)
+        self._complete = len(self.rows) == len(present)
+        self._weights = 1 / noise.sd[self.rows, None]
+        self._decorrelator: Floats | None = None
+        self._constant_jacobian: Floats | None = None
+        if noise.roots:
+            block = noise.covariance[np.ix_(self.rows, self.rows)] * self._weights * self._weights.T
+            values, vectors = np.linalg.eigh(block)
+            self._decorrelator = vectors / np.sqrt(values) @ vectors.T
+
+    def whiten(self, readings: Floats) -> Floats:
+        """From all stations' readings (m, members) to the whitened ones of those present."""
+        scaled = (readings if self._complete else readings[self.rows]) * self._weights
+        return scaled if self._decorrelator is None else self._decorrelator @ scaled
+
+    def jacobian(self, state: Floats) -> Floats:
+        """The derivatives (present, n) of the whitened readings."""
+        if self._constant_jacobian is not None:
+            return self._constant_jacobian
+        jacobian = self.whiten(self.observer.jacobian(state))
+        if self.observer.is_linear:
+            self._constant_jacobian = jacobian
+        return jacobian
+
+    def adjoint(self, states: Floats, gradients: Floats) -> Floats:
+        """Gradients by the whitened readings, as gradients by the states (n, members)."""
+        if self._decorrelator is not None:
+            gradients = self._decorrelator @ gradients
+        by_reading = np.zeros((len(self.present), gradients.shape[1]))
+        by_reading[self.rows] = gradients * self._weights
+        return self.observer.adjoint(states, by_reading)
+
+
+class Observation(NamedTuple):
+    """What was measured in one cycle: `values` (m, 1), with NaN for the stations that are absent."""
+
+    values: Floats
+    stations: Stations
+
+    def innovations(self, states: Floats) -> Floats:
+        """Whitened observations minus predictions, (present, members), for states (n, members)."""
+        return self.stations.whiten(self.values - self.stations.observer(states))

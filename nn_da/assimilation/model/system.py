@@ -1,0 +1,191 @@
+"""A dynamical system as data assimilation sees it."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.support.errors import InputError, RunError, unknown
+from nn_da.assimilation.model.checks import count, finite
+from nn_da.assimilation.model.differences import differentiate, is_affine
+from nn_da.assimilation.model.dynamics import Dynamics, Linear, Stepped
+from nn_da.assimilation.model.grid import Grid
+from nn_da.assimilation.model.noise import ROUNDING, Noise, NoiseLike
+from nn_da.assimilation.model.observers import ObserverLike, observer_given_as
+
+CLIMATE_MEMBERS, CLIMATE_CYCLES = 4, 250
+
+
+class System:
+    """A model, how it is observed, and how uncertain both are.
+
+    A noise is a standard deviation (one, or one for each field or variable), a covariance matrix,
+    or `Correlated(sd, length)` on a grid.
+
+    Args:
+        step: `step(x)` returns the state one model step later. It is a Python or Numba function,
+            or the matrix of a linear model.
+        x0: A typical state (n,), from which runs start by default.
+        observation_noise: The noise of the stations' readings.
+        observe: What the m stations read: a slice or list of variables, a matrix (m, n), or any
+            function of the state. Default: every variable.
+        model_noise: The error that the model gathers in one cycle.
+        initial_noise: How far the truth may lie from the start of a run. Default: the largest
+            standard deviation of the observation noise.
+        steps_per_cycle: Model steps from one observation to the next.
+        dt: The time that one step takes.
+        grid: Where the variables lie. Localisation and stencils need it.
+        adjoint: `adjoint(x, g)` returns `J.T @ g`, where J is the Jacobian of `step` at x. Without
+            it, 4D-Var and training through the loop take finite differences.
+        vectorized: The functions take and return many states (n, members) at once.
+    """
+
+    def __init__(
+        self,
+        step: Callable[..., Any] | ArrayLike | Dynamics,
+        x0: ArrayLike,
+        observation_noise: ArrayLike,
+        *,
+        observe: ObserverLike = None,
+        model_noise: NoiseLike = 0.0,
+        initial_noise: NoiseLike | None = None,
+        steps_per_cycle: int = 1,
+        dt: float = 1.0,
+        grid: Grid | None = None,
+        adjoint: Callable[..., Any] | None = None,
+        vectorized: bool = False,
+    ) -> None:
+        self._arguments = {name: value for name, value in locals().items() if name != "self"}
+        self.x0 = np.atleast_1d(finite(x0, "x0"))
+        self.size = self.x0.size
+        if self.x0.ndim != 1 or not self.size:
+            raise InputError(f"x0 must be a flat array of variables, not of shape {self.x0.shape}.")
+        self.grid = grid or Grid((), fields=[f"x{index}" for index in range(self.size)])
+        if self.grid.size != self.size:
+            raise InputError(f"{grid} holds {self.grid.size} variables, but x0 has {self.size}.")
+        self.steps_per_cycle = count(steps_per_cycle, "steps_per_cycle")
+        self.dt = float(finite(dt, "dt"))
+        if self.dt <= 0:
+            raise InputError(f"dt must be positive, not {dt}.")
+        self._dynamics = _dynamics(step, adjoint, vectorized, self.size)
+
+        if initial_noise is None:
+            initial_noise = _largest_deviation(finite(observation_noise, "observation_noise"))
+        self.initial_noise = Noise.given_as(initial_noise, self.grid, "initial_noise")
+        self.model_noise = Noise.given_as(model_noise, self.grid, "model_noise")
+        sizes = np.abs(self.x0) + self.initial_noise.sd + self.model_noise.sd
+        self.scale = np.repeat(self.by_field(sizes).mean(axis=1), self.grid.points)
+        self.scale[self.scale == 0] = 1.0
+
+        self.observer = observer_given_as(observe, vectorized, self.x0, self.scale)
+        self.stations = len(self.observer.sites)
+        self.observation_noise = _observation_noise(observation_noise, self.stations)
+
+    def replace(self, **changes: Any) -> "System":
+        """A copy in which some of the constructor's arguments differ."""
+        for name in changes.keys() - self._arguments.keys():
+            raise unknown("argument of a system", name, self._arguments)
+        return System(**self._arguments | changes) if changes else self
+
+    def by_field(self, values: Floats) -> Floats:
+        """Values (..., n) as (..., fields, points)."""
+        return values.reshape(*values.shape[:-1], len(self.grid.fields), self.grid.points)
+
+    def advance(self, states: Floats, steps: int) -> Floats:
+        """States (n, members) after `steps` model steps, without noise."""
+        return self._dynamics.advance(states, steps)
+
+    def advance_noisily(self, states: Floats, steps: int, rng: np.random.Generator) -> Floats:
+        """As `advance`, with the model noise that gathers in that time."""
+        moved = self.advance(states, steps)
+        if self.model_noise.is_zero:
+            return moved
+        share = math.sqrt(steps / self.steps_per_cycle)
+        return moved + share * self.model_noise.sample(states.shape[1], rng)
+
+    def linearise(self, state: Floats, steps: int) -> tuple[Floats, Floats]:
+        """One state (n,) after `steps` model steps, and the Jacobian (n, n) of that."""
+        return differentiate(lambda states: self.advance(states, steps), state, self.scale)
+
+    def adjoint(self, states: Floats, gradients: Floats, steps: int) -> Floats:
+        """Gradients by `advance(states, steps)`, as gradients by `states` (n, members)."""
+        pulled = self._dynamics.adjoint(states, gradients, steps)
+        if pulled is not None:
+            return pulled
+        pairs = zip(states.T, gradients.T, strict=True)
+        return np.stack([g @ self.linearise(state, steps)[1] for state, g in pairs], axis=1)
+
+    def adjoint_error(self, rng: Seed = 0) -> float:
+        """The dot-product test: how far <M u, v> is from <u, M.T v>, relative to their size.
+
+        M is the Jacobian of one cycle at x0. A correct adjoint gives less than about 1e-6.
+        """
+        draws = np.random.default_rng(rng).standard_normal((2, self.size, 1))
+        u, v = 1e-5 * self.scale[:, None] * draws[0], draws[1] / self.scale[:, None]
+        state, steps = self.x0[:, None], self.steps_per_cycle
+        forward = (self.advance(state + u, steps) - self.advance(state - u, steps)) / 2 * v
+        backward = u * self.adjoint(state, v, steps)
+        return float(abs(forward.sum() - backward.sum()) / np.linalg.norm(forward))
+
+    @functools.cached_property
+    def is_linear(self) -> bool:
+        """Whether both the model and the observation operator are, found by trying them."""
+        step = functools.partial(self.advance, steps=1)
+        return self.observer.is_linear and is_affine(step, self.x0, self.scale)
+
+    @functools.cached_property
+    def climate(self) -> Floats:
+        """States (n, samples) that the model visits when it runs free."""
+        rng = np.random.default_rng(0)
+        states = self.x0[:, None] + self.initial_noise.sample(CLIMATE_MEMBERS, rng)
+        visited = []
+        for cycle in range(CLIMATE_CYCLES):
+            states = self.advance_noisily(states, self.steps_per_cycle, rng)
+            if not np.isfinite(states).all():
+                raise blown_up(f"in cycle {cycle + 1} of a free run from x0")
+            visited.append(states)
+        return np.hstack(visited)
+
+    def __repr__(self) -> str:
+        return (
+            f"System({self.size:,} variables, {self.stations:,} stations, "
+            f"observed every {self.steps_per_cycle} × {self.dt:g})"
+        )
+
+
+def blown_up(when: str) -> RunError:
+    return RunError(
+        f"The model blew up {when}: it returned NaN or infinity. "
+        "Shorten its time step, or check its parameters and the initial noise."
+    )
+
+
+def _dynamics(step: Any, adjoint: Any, vectorized: bool, size: int) -> Dynamics:
+    if isinstance(step, Dynamics):
+        return step
+    if callable(step):
+        return Stepped(step, adjoint, vectorized)
+    matrix = sparse.csr_array(step) if sparse.issparse(step) else finite(step, "step")
+    if matrix.shape != (size, size):
+        raise InputError(f"step must be a function or a {size} by {size} matrix, like x0.")
+    return Linear(matrix)
+
+
+def _largest_deviation(noise: Floats) -> float:
+    largest = float(np.abs(noise).max(initial=0))
+    return math.sqrt(largest) if noise.ndim == 2 else largest
+
+
+def _observation_noise(given: ArrayLike, stations: int) -> Noise:
+    noise = Noise.given_as(given, Grid(stations), "observation_noise")
+    if not noise.sd.all() or any(np.linalg.eigvalsh(r)[0] ** 2 < ROUNDING for r in noise.roots):
+        raise InputError(
+            "observation_noise is not positive definite: it claims that a reading, "
+            "or a combination of readings, is exact."
+        )
+    return noise

@@ -1,0 +1,1 @@
+"""A network as the analysis step, and the ways to train one."""

@@ -1,0 +1,6 @@
+"""Ready-made systems. Each function takes any argument of `System` as a change to its set-up."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,60 @@
+"""Lorenz's model of weather on a circle of latitude (1996)."""
+
+from typing import Any
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.kernels import kernel
+from nn_da.assimilation.model.checks import count
+from nn_da.assimilation.model.grid import Grid
+from nn_da.assimilation.model.runge_kutta import RungeKutta
+from nn_da.assimilation.model.system import System
+
+
+def lorenz96(size: int = 40, forcing: float = 8.0, dt: float = 0.05, **changes: Any) -> System:
+    """The set-up of Sakov and Oke (2008): all observed at every step, with unit noise."""
+    size = count(size, "size", least=4)
+    start = forcing + np.random.default_rng(0).standard_normal((size, 1))
+    on_attractor = RungeKutta(_tendency, _adjoint, [forcing], 0.005).advance(start, 2000)
+    return System(
+        RungeKutta(_tendency, _adjoint, [forcing], dt),
+        x0=on_attractor[:, 0],
+        observation_noise=1.0,
+        initial_noise=1.0,
+        dt=dt,
+        grid=Grid(size),
+    ).replace(**changes)
+
+
+@kernel
+def _unrolled(states: Floats) -> Floats:
+    """The ring as a flat array, with two more points at each end."""
+    flat, margin = states.ravel(), 2 * states.shape[1]
+    ring = np.empty(len(flat) + 2 * margin)
+    last, middle, beyond = flat[-margin:], ring[margin:], ring[-margin:]
+    for i in range(len(flat)):
+        middle[i] = flat[i]
+    for i in range(margin):
+        ring[i], beyond[i] = last[i], flat[i]
+    return ring
+
+
+@kernel(simd=True)
+def _tendency(parameters: Floats, states: Floats, out: Floats) -> None:
+    """dx[j]/dt = (x[j+1] - x[j-2]) x[j-1] - x[j] + F"""
+    x, point, forcing, flat = _unrolled(states), states.shape[1], parameters[0], out.ravel()
+    far_west, west, here, east = x, x[point:], x[2 * point :], x[3 * point :]
+    for i in range(len(flat)):
+        flat[i] = (east[i] - far_west[i]) * west[i] - here[i] + forcing
+
+
+@kernel(simd=True)
+def _adjoint(parameters: Floats, states: Floats, gradients: Floats, out: Floats) -> None:
+    x, by, point, flat = _unrolled(states), _unrolled(gradients), states.shape[1], out.ravel()
+    far_west, west, east, far_east = x, x[point:], x[3 * point :], x[4 * point :]
+    by_west, by_here = by[point:], by[2 * point :]
+    by_east, by_far_east = by[3 * point :], by[4 * point :]
+    for i in range(len(flat)):
+        advection = by_west[i] * far_west[i] - by_far_east[i] * east[i]
+        flat[i] = advection + by_east[i] * (far_east[i] - west[i]) - by_here[i]

@@ -21,5 +21,13 @@ from .model.noise import Correlated as Correlated
 from .model.system import System as System
 from .result import Assimilation as Assimilation
 from .result import DivergenceWarning as DivergenceWarning
-from .twin import Twin as Twin
-from .twin import simulate as simulate
+from .neural.analyser import Analyser as Analyser
+from .neural.learning import learn as learn
+from .neural.stencil import Stencil as Stencil
+from .trials import Holdout as Holdout
+from .trials import Score as Score
+from .trials import Twin as Twin
+from .trials import score as score
+from .trials import simulate as simulate
+from .trials import withhold as withhold
+from .tuning import tune as tune

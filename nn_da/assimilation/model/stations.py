@@ -53,7 +53,7 @@ class Stations:
 
 
 class Observation(NamedTuple):
-    """What was measured in one cycle: `values` (m, 1), with NaN for the stations that are absent."""
+    """What was measured in one cycle: `values` (m, 1), with NaN for absent stations."""
 
     values: Floats
     stations: Stations

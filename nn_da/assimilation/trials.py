@@ -1,0 +1,148 @@
+"""Putting a method to the test: against a simulated truth, or on observations held back from it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.support.errors import InputError, RunError
+from nn_da.assimilation.cycling import Assimilator, run_quietly
+from nn_da.assimilation.filters import method_for
+from nn_da.assimilation.filters.base import Method
+from nn_da.assimilation.model.checks import count, finite, numbers
+from nn_da.assimilation.model.system import System, blown_up
+from nn_da.assimilation.result import Assimilation, after_spin_up
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Twin:
+    """A simulated `truth` (cycles, n), and its `observations` (cycles, stations)."""
+
+    truth: Floats
+    observations: Floats
+    times: Floats | None = None
+
+    def errors(self, run: Assimilation) -> Floats:
+        """The RMS error of each analysis."""
+        return run.errors(self.truth)
+
+    def error(self, run: Assimilation) -> float:
+        return run.rmse(self.truth)
+
+    def __repr__(self) -> str:
+        cycles, stations = self.observations.shape
+        return f"Twin({cycles:,} cycles, {self.truth.shape[1]:,} variables, {stations:,} stations)"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Holdout:
+    """Real `observations` (cycles, stations), and those `withheld` from them. NaN fills both."""
+
+    observations: Floats
+    withheld: Floats
+    times: Floats | None = None
+
+    def errors(self, run: Assimilation) -> Floats:
+        """For each cycle, the RMS miss of the withheld readings, or NaN if there are none."""
+        return np.asarray(np.sqrt(self._squares(run).mean(axis=1).filled(np.nan)))
+
+    def error(self, run: Assimilation) -> float:
+        """The RMS miss of all withheld readings. Their own noise is part of it."""
+        return math.sqrt(self._squares(run).mean())
+
+    def _squares(self, run: Assimilation) -> np.ma.MaskedArray:
+        misses = self.withheld - run.system.observer(run.analysis.T).T
+        return np.ma.masked_array(misses**2, np.isnan(self.withheld))
+
+    def __repr__(self) -> str:
+        kept, withheld = (np.isfinite(part).sum() for part in (self.observations, self.withheld))
+        return f"Holdout({kept:,} readings kept, {withheld:,} withheld)"
+
+
+Trial = Twin | Holdout
+
+
+def simulate(system: System, cycles: int, *, rng: Seed = None) -> Twin:
+    """Run a truth that starts within the initial noise of x0, and observe it once a cycle.
+
+    To study model error, simulate with one system and assimilate with another.
+    """
+    generator = np.random.default_rng(rng)
+    state = system.x0[:, None] + system.initial_noise.sample(1, generator)
+    truth = np.empty((count(cycles, "cycles"), system.size))
+    with np.errstate(all="ignore"):
+        for cycle in range(cycles):
+            state = system.advance_noisily(state, system.steps_per_cycle, generator)
+            if not np.isfinite(state).all():
+                raise blown_up(f"in cycle {cycle + 1} of the simulated truth")
+            truth[cycle] = state[:, 0]
+    readings = system.observer(truth.T) + system.observation_noise.sample(cycles, generator)
+    return Twin(truth, np.ascontiguousarray(readings.T))
+
+
+def withhold(
+    observations: ArrayLike, share: float = 0.1, *, times: ArrayLike | None = None, rng: Seed = None
+) -> Holdout:
+    """Set a random `share` of the readings aside, from after the first tenth of the rows."""
+    kept = numbers(observations, "observations")
+    kept = kept[:, None] if kept.ndim == 1 else kept
+    candidates = np.flatnonzero(~np.isnan(after_spin_up(kept)))
+    if not (0 < share < 1 and len(candidates) > 1):
+        raise InputError(
+            f"Cannot withhold a share of {share} of {len(candidates)} readings: "
+            "the share must lie between 0 and 1, and some readings must remain."
+        )
+    number = math.ceil(share * len(candidates))
+    chosen = np.random.default_rng(rng).choice(candidates, number, replace=False)
+    chosen += kept.size - after_spin_up(kept).size
+    withheld = np.full_like(kept, np.nan)
+    withheld.flat[chosen], kept.flat[chosen] = kept.flat[chosen], np.nan
+    return Holdout(kept, withheld, None if times is None else finite(times, "times"))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Score:
+    """How a method did in some trials."""
+
+    method: Method
+    errors: Floats
+    """One for each trial, and infinity where the run failed."""
+    run: Assimilation | None
+    """The first trial's run, unless it failed."""
+    trouble: str
+    """Why a run failed or how one diverged, or "" if all went well."""
+
+    @property
+    def error(self) -> float:
+        """The mean over the trials."""
+        return float(self.errors.mean())
+
+    @property
+    def fitness(self) -> float:
+        """The error, or infinity after any trouble."""
+        return math.inf if self.trouble else self.error
+
+    def __repr__(self) -> str:
+        trouble = f". {self.trouble}" if self.trouble else ""
+        return f"Score({self.method.name}, error {self.error:.4g}{trouble})"
+
+
+def score(
+    system: System, method: str | Method, trials: Sequence[Trial], *, rng: Seed = 0
+) -> Score:
+    """Run a method in each of the `trials`. A run that blows up is scored, and raises nothing."""
+    method, generator = method_for(system, method), np.random.default_rng(rng)
+    errors, first, trouble = np.full(len(trials), np.inf), None, ""
+    for index, trial in enumerate(trials):
+        try:
+            live = Assimilator(system, method, rng=generator)
+            run = run_quietly(live, trial.observations, trial.times)
+        except RunError as error:
+            trouble = trouble or str(error)
+            continue
+        errors[index], trouble = trial.error(run), trouble or run.divergence
+        first = first if index else run
+    return Score(method, errors, first, trouble)

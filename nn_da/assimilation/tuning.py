@@ -1,0 +1,69 @@
+"""Letting an optimiser choose a method's inflation, localisation or gain."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from metaheuristics import Real, minimize
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.support.errors import InputError, unknown
+from metaheuristics.support.progress import showing
+from nn_da.assimilation.filters import method_for
+from nn_da.assimilation.filters.base import Method, Settings
+from nn_da.assimilation.model.system import System
+from nn_da.assimilation.trials import Trial, score, simulate
+
+CYCLES = 500
+
+
+def tunable(method: Method) -> dict[str, tuple[float, float]]:
+    """The settings that `tune` can choose, with the ranges that it searches."""
+    fields = dataclasses.fields(method) if isinstance(method, Settings) else ()
+    return {field.name: field.metadata["tune"] for field in fields if field.metadata.get("tune")}
+
+
+def tune(
+    system: System,
+    method: str | Settings,
+    trials: Sequence[Trial] | None = None,
+    *,
+    settings: Sequence[str] | None = None,
+    max_evals: int = 40,
+    workers: object = 1,
+    rng: Seed = None,
+) -> Settings:
+    """The method with the settings that score best, found by MPCA. It is never worse than given.
+
+    Args:
+        trials: From `simulate` or `withhold`. Default: one twin experiment of 500 cycles.
+            Judge the result on other trials than these.
+        settings: Which to choose. Default: all that can be tuned.
+    """
+    given, generator = method_for(system, method), np.random.default_rng(rng)
+    ranges = tunable(given)
+    names = list(ranges if settings is None else settings)
+    if not isinstance(given, Settings) or not ranges or not names:
+        raise InputError(f"{given.name} has no setting to tune.")
+    for name in set(names) - set(ranges):
+        raise unknown(f"tunable setting of {given.name}", name, ranges)
+    tests = trials or [simulate(system, CYCLES, rng=generator)]
+    seed = int(generator.integers(2**63))  # the same for all, so that luck does not rank them
+
+    def chosen(values: Floats) -> Settings:
+        return dataclasses.replace(given, **dict(zip(names, values.tolist(), strict=True)))
+
+    def error(candidate: Settings) -> float:
+        with showing(None):
+            return score(system, candidate, tests, rng=seed).error
+
+    untuned = error(given)
+    best = minimize(
+        lambda values: error(chosen(values)),
+        [Real(*ranges[name], log=True) for name in names],
+        method="mpca",
+        max_evals=max_evals,
+        workers=workers,
+        rng=generator,
+    )
+    return chosen(best.x) if best.fun < untuned else given

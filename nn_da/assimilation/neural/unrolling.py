@@ -1,17 +1,15 @@
-"""Training a gain network through the loop: on its own forecasts, against simulated truths.
+"""Training a gain network through the loop, on its own forecasts.
 
-A few twin experiments run side by side, and never stop. Each update takes them `WINDOW` cycles on,
-and carries the gradient of their error back through the network and the model's adjoint.
+A few assimilations run side by side, at different places of one long lesson. Each update takes them
+`WINDOW` cycles on, and carries the gradient of their error back through the network and the model.
 """
 
-import itertools
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.support.progress import track
-from nn_da.assimilation.model.observers import Selection
 from nn_da.assimilation.model.system import System
 from nn_da.assimilation.neural import kernels
 from nn_da.assimilation.neural.rotated_adam import RotatedAdam
@@ -26,43 +24,6 @@ RESTART = 0.004  # the chance in each window that an experiment starts afresh
 GAPS = 0.015  # the chance that it has gaps in its observations
 LOST = 1.0  # an error of this many climate standard deviations forces a restart
 WARM_UP = 30  # updates
-FIRST_GAIN = 0.4
-
-
-def untrained(
-    wiring: Wiring, hidden: Sequence[int], activation: str, rng: np.random.Generator
-) -> Network:
-    """A gain network that nudges, scaled to the system's climate."""
-    system, points = wiring.system, wiring.system.grid.points
-    channels = range(len(wiring.channels))
-    readings = system.observer(system.climate)
-    reading_sd = np.array([readings[wiring.channel_of == c].std() or 1.0 for c in channels])
-    noise_sd = [system.observation_noise.sd[wiring.channel_of == c].mean() for c in channels]
-    field_mean, field_sd = climate_by_field(system)
-
-    reach = wiring.weighed // len(channels)
-    rest = len(wiring.input_names) - wiring.weighed - reach * len(field_sd)
-    gain_scale = np.repeat(np.outer(field_sd, 0.3 / reading_sd), reach)
-    first_gains = np.zeros((len(field_sd), len(channels), reach))
-    if isinstance(system.observer, Selection):
-        first_gains[system.observer.sites // points, wiring.channel_of, reach // 2] = FIRST_GAIN
-        first_gains /= np.maximum(1, first_gains.sum(axis=(1, 2), keepdims=True))
-
-    sizes = (len(wiring.input_names), *hidden, len(wiring.output_names))
-    weights = [rng.normal(0, n**-0.5, (n, m)) for n, m in itertools.pairwise(sizes)]
-    weights[-1][:, : first_gains.size] *= 0.1
-    memory = wiring.stencil.memory
-    return Network(
-        weights,
-        [np.zeros(size) for size in sizes[1:]],
-        [activation] * len(hidden) + ["linear"],
-        input_offset=np.r_[np.zeros(wiring.weighed), field_mean.repeat(reach), np.zeros(rest)],
-        input_scale=np.r_[4 * np.repeat(noise_sd, reach), field_sd.repeat(reach), np.ones(rest)],
-        output_offset=np.r_[first_gains.ravel(), np.zeros(memory)],
-        output_scale=np.r_[gain_scale, np.ones(memory)],
-        input_names=wiring.input_names,
-        output_names=wiring.output_names,
-    )
 
 
 def climate_by_field(system: System) -> tuple[Floats, Floats]:
@@ -72,44 +33,60 @@ def climate_by_field(system: System) -> tuple[Floats, Floats]:
     return climate.mean(axis=(0, 2)), np.where(sd > 0, sd, 1.0)
 
 
+class Lesson(NamedTuple):
+    """The `targets` (cycles, n) to come close to, given the `observations` (cycles, stations).
+
+    Targets that are the truth need none, and are observed with fresh noise each time.
+    """
+
+    targets: Floats
+    observations: Floats | None = None
+
+
 class Experiments:
-    """The twin experiments that a network is trained on, and the gradient of their error."""
+    """The assimilations that a network is trained in, and the gradient of their error."""
 
     def __init__(
-        self, system: System, stencil: Stencil, network: Network, rng: np.random.Generator
+        self,
+        system: System,
+        stencil: Stencil,
+        lesson: Lesson,
+        network: Network,
+        rng: np.random.Generator,
     ) -> None:
         members = min(max(1, ROWS // system.grid.points), MAX_MEMBERS)
-        self._system, self._rng = system, rng
+        self._system, self._lesson, self._rng = system, lesson, rng
         self._wiring = wiring = Wiring(stencil, system, members)
         self._layers, self._scaling = network.layers, kernels.scaling_of(network)
         self._tape = new_tape(self._layers, 1)
         self._sources = np.array([wiring.new_sources()] * (WINDOW + 1))
         self._outputs = np.empty((WINDOW, len(wiring.output_names), wiring.taps.shape[1]))
         self._analyses = np.empty((WINDOW + 1, system.size, members))
-        self._truths = np.empty_like(self._analyses)
+        self._targets = np.empty((WINDOW, system.size, members))
+        self._reached = np.empty(members, dtype=np.int64)  # each member's cycle of the lesson
         self._weights = climate_by_field(system)[1].repeat(system.grid.points)[:, None] ** -2.0
         self._restart(np.arange(members))
 
     def _restart(self, members: Integers) -> None:
-        system, rng = self._system, self._rng
-        # A fresh draw about a state of the climate, so that no two truths run alike.
-        near = system.climate[:, rng.integers(system.climate.shape[1], size=len(members))]
-        errors = system.initial_noise.sample(len(members), rng) * rng.uniform(0, 2, len(members))
-        self._truths[-1][:, members] = near + 0.01 * errors
-        self._analyses[-1][:, members] = near + errors
+        targets, rng, count = self._lesson.targets, self._rng, len(members)
+        self._reached[members] = rng.integers(len(targets) - WINDOW, size=count)
+        errors = self._system.initial_noise.sample(count, rng) * rng.uniform(0, 2, count)
+        self._analyses[-1][:, members] = targets[self._reached[members]].T + errors
         self._sources[-1][:, members] = 0.0
 
-    def observe(self) -> Floats:
-        """Run the truths through the next window, and return (WINDOW, stations, members)."""
+    def next_window(self) -> Floats:
+        """Move on, and return the window's observations (WINDOW, stations, members)."""
         system, rng, members = self._system, self._rng, self._wiring.members
-        self._truths[0], self._analyses[0] = self._truths[-1], self._analyses[-1]
-        self._sources[0] = self._sources[-1]
-        for cycle in range(WINDOW):
-            truths = self._truths[cycle]
-            self._truths[cycle + 1] = system.advance_noisily(truths, system.steps_per_cycle, rng)
-        observed = system.observer(np.hstack(list(self._truths[1:])))
-        observed += system.observation_noise.sample(WINDOW * members, rng)
-        observed = observed.reshape(-1, WINDOW, members).swapaxes(0, 1).copy()
+        self._analyses[0], self._sources[0] = self._analyses[-1], self._sources[-1]
+        cycles = self._reached + np.arange(1, WINDOW + 1)[:, None]
+        self._reached += WINDOW
+        targets = self._lesson.targets[cycles.ravel()]
+        self._targets[:] = targets.reshape(WINDOW, members, -1).mT
+        if self._lesson.observations is None:
+            readings = system.observer(targets.T) + system.observation_noise.sample(cycles.size, rng)
+        else:
+            readings = self._lesson.observations[cycles.ravel()].T
+        observed = readings.reshape(-1, WINDOW, members).swapaxes(0, 1).copy()
         for member in np.flatnonzero(rng.random(members) < GAPS):
             # Whole cycles, whole stations, or single readings.
             shape = [(WINDOW, 1), (1, system.stations), observed.shape[:2]][rng.integers(3)]
@@ -129,20 +106,20 @@ class Experiments:
             memory = self._sources[cycle + 1, wiring.memory_rows]
             kernels.apply_gains(outputs, sources, wiring.innovation_taps, state, memory)
             self._analyses[cycle + 1] = state
-        squares = np.square(self._analyses[1:] - self._truths[1:]) * self._weights
+        squares = np.square(self._analyses[1:] - self._targets) * self._weights
         return np.sqrt(squares.mean(axis=(0, 1)))
 
     def gradient(self, parameters: Floats, errors: Floats) -> Floats:
         """The gradient of the sum of the `errors` just found, by the network's parameters."""
         system, wiring = self._system, self._wiring
         network = (self._layers, parameters, self._scaling, self._tape)
-        by_analyses = (self._analyses - self._truths) * self._weights
+        by_analyses = (self._analyses[1:] - self._targets) * self._weights
         by_analyses /= errors * WINDOW * system.size
         by_parameters, by_outputs = np.zeros_like(parameters), np.empty_like(self._outputs[0])
         by_state, by_sources = np.zeros_like(by_analyses[0]), wiring.new_sources()
         for cycle in reversed(range(WINDOW)):
             sources, outputs = self._sources[cycle], self._outputs[cycle]
-            by_state += by_analyses[cycle + 1]
+            by_state += by_analyses[cycle]
             by_memory, by_sources = by_sources[wiring.memory_rows], wiring.new_sources()
             kernels.pull_back_gains(
                 outputs, sources, wiring.innovation_taps, by_state, by_memory, by_outputs, by_sources
@@ -156,8 +133,9 @@ class Experiments:
         return by_parameters
 
     def renew(self, errors: Floats) -> None:
-        """Restart the experiments that have lost track, and now and then another."""
-        chosen = ~(errors < LOST) | (self._rng.random(len(errors)) < RESTART)
+        """Restart the experiments that have lost track or ended, and now and then another."""
+        ended = self._reached + WINDOW >= len(self._lesson.targets)
+        chosen = ended | ~(errors < LOST) | (self._rng.random(len(errors)) < RESTART)
         if chosen.any():
             self._restart(np.flatnonzero(chosen))
 
@@ -165,17 +143,18 @@ class Experiments:
 def train_in_loop(
     system: System,
     stencil: Stencil,
+    lesson: Lesson,
     network: Network,
     updates: int,
     learning_rate: float,
     rng: np.random.Generator,
 ) -> Network:
     """The network after `updates` windows, at a rate that warms up and then falls to zero."""
-    experiments = Experiments(system, stencil, network, rng)
+    experiments = Experiments(system, stencil, lesson, network, rng)
     parameters, optimiser = network.parameters, RotatedAdam(network.sizes)
     with track("training through the loop", updates) as update, np.errstate(all="ignore"):
         for step in range(1, updates + 1):
-            errors = experiments.errors(parameters, experiments.observe())
+            errors = experiments.errors(parameters, experiments.next_window())
             rate = learning_rate * min(step / WARM_UP, 1.0, 1.5 * (1 - step / (updates + 1)))
             parameters += optimiser.step(experiments.gradient(parameters, errors), rate)
             experiments.renew(errors)

@@ -1,0 +1,95 @@
+"""What both ways of training share. Above all, a network is judged only in closed loop."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import RunError
+from metaheuristics.support.progress import showing
+from nn_da.assimilation.cycling import Assimilator, run_quietly
+from nn_da.assimilation.filters.base import Method
+from nn_da.assimilation.model.differences import differentiate
+from nn_da.assimilation.model.system import System
+from nn_da.assimilation.neural.analyser import Analyser, Analysis
+from nn_da.assimilation.neural.stencil import Stencil
+from nn_da.assimilation.result import Assimilation
+from nn_da.assimilation.trials import score, simulate
+from nn_da.networks.network import Network
+
+MAX_SPECTRUM = 1024  # variables; for more, the eigenvalues take too long
+NEUTRAL = 1 + 1e-5  # errors that grow by less in a cycle need 100,000 cycles to matter
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The arguments of `learn` that steer the training."""
+
+    teacher: Method | None
+    hidden: tuple[int, ...] | None
+    activation: str
+    max_evals: int | None
+    updates: int
+    cycles: int | None
+    workers: Any
+    checkpoint: str | os.PathLike[str] | None
+
+
+class Exam:
+    """Twin experiments that the networks have not been trained on."""
+
+    def __init__(
+        self, system: System, stencil: Stencil, truths: int, rng: np.random.Generator
+    ) -> None:
+        self.system, self.stencil = system, stencil
+        cycles = min(max(128_000 // system.size, 100), 2000)
+        self.twins = [simulate(system, cycles, rng=rng) for _ in range(truths)]
+
+    def __call__(self, network: Network) -> float:
+        """The error in closed loop, or infinity if it diverges or would in a longer run."""
+        if self.growth(network) > NEUTRAL:
+            return math.inf
+        with showing(None):
+            return score(self.system, Analyser(network, self.stencil), self.twins).fitness
+
+    def growth(self, network: Network) -> float:
+        """The factor by which the worst small error grows in a cycle, or 0 where it is not known.
+
+        A growth of 0.1% goes unseen for a thousand cycles, and then ruins the run.
+        """
+        system = self.system
+        if self.stencil.form != "stencil" or system.size > MAX_SPECTRUM or not system.is_linear:
+            return 0.0
+        analysis = Analysis(Analyser(network, self.stencil), system, members=system.size + 1)
+
+        def cycle(states: Floats) -> Floats:
+            forecasts = system.advance(states, system.steps_per_cycle)
+            return analysis(forecasts, system.observer(forecasts[:, -1:]))
+
+        jacobian = differentiate(cycle, system.x0, system.scale)[1]
+        return float(np.abs(np.linalg.eigvals(jacobian)).max())
+
+
+def taught_by(
+    system: System, teacher: Method, cycles: int, rng: np.random.Generator
+) -> Assimilation:
+    """The teacher's run in a new twin experiment."""
+    twin = simulate(system, cycles, rng=rng)
+    run = run_quietly(Assimilator(system, teacher, rng=rng), twin.observations)
+    if run.divergence:
+        raise RunError(f"The teacher cannot teach: {run.divergence}")
+    return run
+
+
+def candidate(hidden: Sequence[int], activation: str, size: float, error: float) -> dict[str, Any]:
+    """An entry of `Analyser.record["candidates"]`. The error of one that diverged is None."""
+    return {
+        "hidden": list(hidden),
+        "activation": activation,
+        "weights": int(size),
+        "error": float(error) if math.isfinite(error) else None,
+    }

@@ -1,0 +1,125 @@
+"""The gain form: MPCA compares briefly trained networks, and the best is trained in full."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from metaheuristics import MPCA, Categorical, Evaluator, Integer, Real, minimize
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.progress import showing
+from nn_da.assimilation.filters.base import Method
+from nn_da.assimilation.model.observers import Selection
+from nn_da.assimilation.neural.exam import Exam, Plan, candidate, taught_by
+from nn_da.assimilation.neural.stencil import Wiring
+from nn_da.assimilation.neural.unrolling import WINDOW, Lesson, climate_by_field, train_in_loop
+from nn_da.assimilation.trials import simulate
+from nn_da.networks.network import Network
+
+ACTIVATIONS = ("tanh", "gaussian")
+SPACE = (
+    Integer(1, 2),  # hidden layers
+    Integer(8, 32),  # neurons in each
+    Categorical(ACTIVATIONS),
+    Real(1e-3, 2e-2, log=True),  # the learning rate
+)
+MAX_EVALS = 12
+BRIEF = 25  # a candidate gets this many times fewer updates than the winner
+WEIGHT_PRICE = 1e-5  # the share by which each weight must lower the error
+LEARNING_RATE = 4e-3
+FIRST_GAIN = 0.4
+
+
+def learn_gains(exam: Exam, plan: Plan, rng: np.random.Generator) -> tuple[Network, list[Any]]:
+    """The trained network, and the record of the candidates."""
+    system, stencil = exam.system, exam.stencil
+    lesson, seed = _lesson(exam, plan.teacher, plan.cycles, rng), int(rng.integers(2**63))
+
+    def trained(hidden: Sequence[int], activation: str, rate: float, updates: int) -> Network:
+        generator = np.random.default_rng(seed)
+        network = untrained(Wiring(stencil, system), hidden, activation, generator)
+        return train_in_loop(system, stencil, lesson, network, updates, rate, generator)
+
+    if plan.hidden is not None:
+        return trained(plan.hidden, plan.activation, LEARNING_RATE, plan.updates), []
+
+    def judged(point: Floats) -> list[float]:
+        with showing(None):
+            network = trained(*_decoded(point), max(1, plan.updates // BRIEF))
+        return [exam(network), network.size]
+
+    candidates = []
+    with Evaluator(judged, workers=plan.workers, checkpoint=plan.checkpoint) as evaluate:
+
+        def objective(points: Floats) -> Floats:
+            errors, sizes = np.transpose(evaluate(points.T))
+            for point, error, size in zip(points.T, errors, sizes, strict=True):
+                hidden, activation, _ = _decoded(point)
+                candidates.append(candidate(hidden, activation, size, error))
+            return np.asarray(errors * (1 + WEIGHT_PRICE * sizes))
+
+        best = minimize(
+            objective,
+            SPACE,
+            method=MPCA(particles=4, refine=False),
+            max_evals=plan.max_evals or MAX_EVALS,
+            vectorized=True,
+            rng=rng,
+        )
+    hidden, activation, rate = _decoded(best.x)
+    # A long training does best at a lower rate than a brief one.
+    return trained(hidden, activation, rate / 2, plan.updates), candidates
+
+
+def _decoded(point: Floats) -> tuple[tuple[int, ...], str, float]:
+    layers, neurons, activation, rate = point
+    return (int(neurons),) * int(layers), ACTIVATIONS[int(activation)], float(rate)
+
+
+def _lesson(
+    exam: Exam, teacher: Method | None, cycles: int | None, rng: np.random.Generator
+) -> Lesson:
+    system = exam.system
+    values = 2_000_000 if teacher is None else 200_000
+    cycles = max(cycles or min(max(values // system.size, 200), 50_000), 2 * WINDOW)
+    if teacher is None:
+        return Lesson(simulate(system, cycles, rng=rng).truth)
+    run = taught_by(system, teacher, cycles, rng)
+    return Lesson(run.analysis, run.observations)
+
+
+def untrained(
+    wiring: Wiring, hidden: Sequence[int], activation: str, rng: np.random.Generator
+) -> Network:
+    """A gain network that nudges, scaled to the system's climate."""
+    system, points = wiring.system, wiring.system.grid.points
+    channels = range(len(wiring.channels))
+    readings = system.observer(system.climate)
+    reading_sd = np.array([readings[wiring.channel_of == c].std() or 1.0 for c in channels])
+    noise_sd = [system.observation_noise.sd[wiring.channel_of == c].mean() for c in channels]
+    field_mean, field_sd = climate_by_field(system)
+
+    reach = wiring.weighed // len(channels)
+    rest = len(wiring.input_names) - wiring.weighed - reach * len(field_sd)
+    gain_scale = np.repeat(np.outer(field_sd, 0.3 / reading_sd), reach)
+    first_gains = np.zeros((len(field_sd), len(channels), reach))
+    if isinstance(system.observer, Selection):
+        first_gains[system.observer.sites // points, wiring.channel_of, reach // 2] = FIRST_GAIN
+        first_gains /= np.maximum(1, first_gains.sum(axis=(1, 2), keepdims=True))
+
+    sizes = (len(wiring.input_names), *hidden, len(wiring.output_names))
+    weights = [rng.normal(0, n**-0.5, (n, m)) for n, m in itertools.pairwise(sizes)]
+    weights[-1][:, : first_gains.size] *= 0.1
+    memory = wiring.stencil.memory
+    return Network(
+        weights,
+        [np.zeros(size) for size in sizes[1:]],
+        [activation] * len(hidden) + ["linear"],
+        input_offset=np.r_[np.zeros(wiring.weighed), field_mean.repeat(reach), np.zeros(rest)],
+        input_scale=np.r_[4 * np.repeat(noise_sd, reach), field_sd.repeat(reach), np.ones(rest)],
+        output_offset=np.r_[first_gains.ravel(), np.zeros(memory)],
+        output_scale=np.r_[gain_scale, np.ones(memory)],
+        input_names=wiring.input_names,
+        output_names=wiring.output_names,
+    )

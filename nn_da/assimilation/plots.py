@@ -1,0 +1,152 @@
+"""Pictures of one run, and of several methods side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.plots import figure
+from nn_da.assimilation.model.observers import Selection
+from nn_da.assimilation.result import Assimilation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SHOWN_CYCLES = 150
+SHOWN_VARIABLES = 3
+CURVE_POINTS = 200
+TRUTH = {"color": "black", "linewidth": 1.0, "label": "truth"}
+OBSERVED = {"color": "grey", "marker": ".", "markersize": 4, "linestyle": "", "label": "observed"}
+
+
+def plot_run(run: Assimilation, truth: Floats | None) -> "Figure":
+    canvas, (state, error) = figure(2, 1)
+    draw_state(state, run, truth)
+    curves = {"innovations": _rms(run.innovations)}
+    if truth is not None:
+        curves["analysis error"] = run.errors(truth)
+    if run.spread is not None:
+        curves["spread"] = _rms(run.spread)
+    draw_errors(error, run.times, curves)
+    return canvas
+
+
+def plot_fields(runs: Mapping[str, Assimilation], truth: Floats | None) -> "Figure":
+    """Each run's estimate, and beside it the error or, without a truth, the increments."""
+    canvas, panels = figure(len(runs), 2)
+    misses = {
+        label: run.analysis - (run.forecast if truth is None else truth)
+        for label, run in runs.items()
+    }
+    limit = max(np.percentile(np.abs(miss), 99.5) for miss in misses.values()) or 1.0
+    for (label, run), left, right in zip(runs.items(), panels[::2], panels[1::2], strict=True):
+        draw_state(left, run, truth)
+        _draw_difference(right, run, misses[label], limit)
+        left.set_title(f"{label}: {left.get_title()}")
+        right.set_title(f"{label}: analysis − {'forecast' if truth is None else 'truth'}")
+    return canvas
+
+
+def plot_errors(times: Floats, curves: Mapping[str, Floats]) -> "Figure":
+    canvas, (axes,) = figure()
+    draw_errors(axes, times, curves)
+    return canvas
+
+
+def plot_costs(points: Mapping[str, tuple[float, float]]) -> "Figure":
+    """Each method's error against the seconds that a cycle takes."""
+    canvas, (axes,) = figure()
+    for label, (seconds, error) in points.items():
+        axes.plot(1e6 * seconds, error, "o", label=label)
+    axes.set(xscale="log", yscale="log", xlabel="time per cycle (µs)", ylabel="RMS error")
+    _legend_beside(axes)
+    return canvas
+
+
+def plot_candidates(candidates: Sequence[Mapping[str, Any]]) -> "Figure":
+    """The error in closed loop of each network that the search tried."""
+    canvas, (by_turn, by_size) = figure(1, 2)
+    errors = np.array([entry["error"] for entry in candidates], dtype=float)
+    turns = np.arange(1, len(errors) + 1)
+    by_turn.plot(turns, errors, "o", markersize=4, label="candidate")
+    by_turn.step(turns, np.fmin.accumulate(errors), where="post", label="best so far")
+    if (lost := np.isnan(errors)).any():
+        top = by_turn.get_xaxis_transform()
+        by_turn.plot(turns[lost], [0.97] * lost.sum(), "x", transform=top, label="diverged")
+    by_size.plot([entry["weights"] for entry in candidates], errors, "o", markersize=4)
+    by_turn.set(xlabel="candidate", ylabel="error in closed loop")
+    by_size.set(xlabel="weights", ylabel="error in closed loop")
+    by_turn.legend()
+    return canvas
+
+
+def draw_errors(axes: "Axes", times: Floats, curves: Mapping[str, Floats]) -> None:
+    starts = np.arange(0, len(times), -(-len(times) // CURVE_POINTS))
+    for label, errors in curves.items():
+        known = ~np.isnan(errors)
+        counts = np.add.reduceat(known, starts, dtype=int)
+        sums = np.add.reduceat(np.where(known, errors, 0), starts)
+        axes.plot(times[starts][counts > 0], sums[counts > 0] / counts[counts > 0], label=label)
+    axes.set(yscale="log", xlabel="time", ylabel="RMS")
+    _legend_beside(axes)
+
+
+def draw_state(axes: "Axes", run: Assimilation, truth: Floats | None) -> None:
+    """The first field: over time without a grid, and otherwise at the last cycle."""
+    grid, observer = run.system.grid, run.system.observer
+    readings = np.full(run.analysis.shape, np.nan)
+    if isinstance(observer, Selection):
+        readings[:, observer.sites] = run.observations
+    if len(grid.shape) > 1:
+        _draw_map(axes, run.analysis[-1, : grid.points].reshape(grid.shape), grid.fields[0])
+        axes.set_title("the last analysis")
+        return
+    shown = np.s_[-1, : grid.points] if grid.shape else np.s_[-SHOWN_CYCLES:, 0]
+    along = np.arange(grid.points) if grid.shape else run.times[-SHOWN_CYCLES:]
+    estimate = run.analysis[shown]
+    if isinstance(observer, Selection):
+        axes.plot(along, readings[shown], **OBSERVED)  # type: ignore[arg-type]
+    axes.plot(along, estimate, linewidth=2, label="analysis")
+    if run.spread is not None:
+        width = 2 * run.spread[shown]
+        axes.fill_between(along, estimate - width, estimate + width, alpha=0.25, label="±2 sd")
+    if truth is not None:
+        axes.plot(along, truth[shown], **TRUTH)  # type: ignore[arg-type]
+    axes.set(xlabel="grid point" if grid.shape else "time", ylabel=grid.fields[0])
+    axes.set_title("the last cycle" if grid.shape else "the last cycles")
+    axes.legend(ncols=4, fontsize="x-small")
+
+
+def _draw_difference(axes: "Axes", run: Assimilation, values: Floats, limit: float) -> None:
+    grid = run.system.grid
+    colours = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
+    if len(grid.shape) > 1:
+        _draw_map(axes, values[-1, : grid.points].reshape(grid.shape), grid.fields[0], **colours)
+    elif grid.shape:
+        first = max(0, len(values) - SHOWN_CYCLES)
+        extent = (0, grid.points, first, len(values))
+        _draw_map(axes, values[first:, : grid.points], grid.fields[0], extent=extent, **colours)
+        axes.set(xlabel="grid point", ylabel="cycle")
+    else:
+        shown = np.s_[-SHOWN_CYCLES:, :SHOWN_VARIABLES]
+        axes.plot(run.times[-SHOWN_CYCLES:], values[shown], label=grid.fields[:SHOWN_VARIABLES])
+        axes.set(xlabel="time", ylabel="difference", ylim=(-1.5 * limit, 1.5 * limit))
+        axes.legend(ncols=SHOWN_VARIABLES, fontsize="x-small")
+
+
+def _draw_map(axes: "Axes", field: Floats, name: str, **style: Any) -> None:
+    plane = field.reshape(-1, *field.shape[-2:])[0]
+    image = axes.imshow(plane, origin="lower", aspect="auto", **style)
+    axes.figure.colorbar(image, ax=axes, label=name)
+    axes.set(xlabel="x (grid points)", ylabel="y (grid points)")
+    axes.grid(visible=False)
+
+
+def _legend_beside(axes: "Axes") -> None:
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+
+
+def _rms(values: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.square(np.ma.masked_invalid(values)).mean(axis=1).filled(np.nan)))

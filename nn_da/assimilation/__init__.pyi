@@ -1,3 +1,4 @@
+from . import plots as plots
 from .cycling import Assimilator as Assimilator
 from .cycling import assimilate as assimilate
 from .filters import METHODS as METHODS

@@ -42,6 +42,7 @@ class Assimilator:
             raise InputError(f"x0 has shape {start.shape}, but the system's is {system.x0.shape}.")
         self.system = system
         self.method = method_for(system, method)
+        self.method.check(system)
         self.forecast = self.analysis = start
         self.cycle = 0
         self.forecast_seconds = self.analysis_seconds = 0.0

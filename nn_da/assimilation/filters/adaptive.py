@@ -8,7 +8,7 @@ import numpy as np
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.support.errors import InputError
 from nn_da.assimilation.filters.base import Filter, Settings, setting
-from nn_da.assimilation.filters.kalman import Gaussian
+from nn_da.assimilation.filters.kalman import Gaussian, check_size
 from nn_da.assimilation.model.system import System
 
 INITIAL_VARIANCE = 4.0  # of the log of the factor
@@ -29,18 +29,21 @@ class AdaptiveKalman(Settings):
     name = "adaptive-kalman"
     drift: float = setting(0.05, 0, 1, tune=(1e-3, 0.5))
 
-    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+    def check(self, system: System) -> None:
+        check_size(self, system)
         if system.model_noise.is_zero:
             raise InputError(
                 f"{self.name} rescales the model noise, but the system has none. "
                 "Give it a first guess as model_noise."
             )
+
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
         return _Adaptive(self, system, x0)
 
 
 class _Adaptive(Gaussian):
     def __init__(self, settings: AdaptiveKalman, system: System, x0: Floats) -> None:
-        super().__init__(settings, system, x0, inflation=1.0 if system.is_linear else None)
+        super().__init__(system, x0, inflation=1.0 if system.is_linear else None)
         self._drift = settings.drift
         self._variance = INITIAL_VARIANCE
 

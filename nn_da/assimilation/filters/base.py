@@ -40,9 +40,12 @@ class Method(ABC):
 
     name: ClassVar[str]
 
+    def check(self, system: System) -> None:  # noqa: B027 (most methods apply to any system)
+        """Raise InputError if the method cannot apply to the system."""
+
     @abstractmethod
     def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
-        """A filter at x0. Raises InputError if the method cannot apply to the system."""
+        """A filter at x0."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,9 +24,16 @@ class Kalman(Settings):
 
     name = "kalman"
 
+    def check(self, system: System) -> None:
+        check_size(self, system)
+        if not system.is_linear:
+            raise InputError(
+                f"{self.name} needs a linear model and observation operator, and this system's "
+                "are not. Use ekf or enkf."
+            )
+
     def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
-        _refuse_nonlinear(self, system)
-        return Gaussian(self, system, x0, inflation=1.0)
+        return Gaussian(system, x0, inflation=1.0)
 
 
 @dataclass(frozen=True)
@@ -40,21 +47,23 @@ class EKF(Settings):
     name = "ekf"
     inflation: float | None = setting(None, 1, tune=(1, 10))
 
+    def check(self, system: System) -> None:
+        check_size(self, system)
+
     def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
-        return Gaussian(self, system, x0, self.inflation)
+        return Gaussian(system, x0, self.inflation)
 
 
 @dataclass(frozen=True)
-class SteadyKalman(Settings):
+class SteadyKalman(Kalman):
     """The Kalman filter with its covariance frozen at the value on which it settles."""
 
     name = "steady-kalman"
 
     def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
-        _refuse_nonlinear(self, system)
         everywhere: Flags = np.ones(system.stations, dtype=bool)
         stations = Stations(system.observer, system.observation_noise, everywhere)
-        kalman = Gaussian(self, system, x0, inflation=1.0)
+        kalman = Gaussian(system, x0, inflation=1.0)
         settled = np.zeros_like(kalman.covariance)
         for _ in range(MAX_SETTLING_CYCLES):
             kalman.forecast(system.steps_per_cycle)
@@ -65,19 +74,14 @@ class SteadyKalman(Settings):
         return Static(system, x0, Noise.of_covariance(settled, "The steady covariance"), scale=1.0)
 
 
-def _refuse_nonlinear(method: Method, system: System) -> None:
-    if not system.is_linear:
-        raise InputError(
-            f"{method.name} needs a linear model and observation operator, and this system's "
-            "are not. Use ekf or enkf."
-        )
+def check_size(method: Method, system: System) -> None:
+    refuse_large(method, max(system.size, system.stations), "variables or stations")
 
 
 class Gaussian(Filter):
     """A mean and a full covariance."""
 
-    def __init__(self, method: Method, system: System, x0: Floats, inflation: float | None) -> None:
-        refuse_large(method, max(system.size, system.stations), "variables or stations")
+    def __init__(self, system: System, x0: Floats, inflation: float | None) -> None:
         super().__init__(system, x0)
         self.covariance = system.initial_noise.covariance
         self.noise_factor = 1.0

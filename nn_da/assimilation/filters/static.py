@@ -28,8 +28,10 @@ class OI(Settings):
     background: NoiseLike | None = None
     scale: float | None = setting(None, 0, tune=(1e-3, 30))
 
-    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
+    def check(self, system: System) -> None:
         refuse_large(self, system.stations, "stations")
+
+    def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
         return Static(system, x0, background_of(system, self.background), self.scale)
 
 
@@ -41,7 +43,6 @@ class Var3D(OI):
     iterations: int = setting(10, 1)
 
     def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
-        refuse_large(self, system.stations, "stations")
         iterations = 1 if system.observer.is_linear else self.iterations
         return Static(system, x0, background_of(system, self.background), self.scale, iterations)
 

@@ -16,7 +16,7 @@ from nn_da.assimilation.model.differences import differentiate, is_affine
 from nn_da.assimilation.model.dynamics import Dynamics, Linear, Stepped
 from nn_da.assimilation.model.grid import Grid
 from nn_da.assimilation.model.noise import ROUNDING, Noise, NoiseLike
-from nn_da.assimilation.model.observers import ObserverLike, observer_given_as
+from nn_da.assimilation.model.observers import ObserverLike, Selection, observer_given_as
 
 CLIMATE_MEMBERS, CLIMATE_CYCLES = 4, 250
 
@@ -91,6 +91,20 @@ class System:
         for name in changes.keys() - self._arguments.keys():
             raise unknown("argument of a system", name, self._arguments)
         return System(**self._arguments | changes) if changes else self
+
+    @property
+    def variable_names(self) -> list[str]:
+        """Each variable's field, followed on a grid by the number of its point, as in q_17."""
+        points = [f"_{point}" for point in range(self.grid.points)] if self.grid.shape else [""]
+        return [field + point for field in self.grid.fields for point in points]
+
+    @property
+    def station_names(self) -> list[str]:
+        """The variables that the stations read, or station_0, ... unless each reads its own."""
+        sites, variables = self.observer.sites, self.variable_names
+        if isinstance(self.observer, Selection) and len(set(sites)) == len(sites):
+            return [variables[site] for site in sites]
+        return [f"station_{index}" for index in range(self.stations)]
 
     def by_field(self, values: Floats) -> Floats:
         """Values (..., n) as (..., fields, points)."""

@@ -73,7 +73,8 @@ def learn(
         workers=workers,
         checkpoint=checkpoint,
     )
-    generator = np.random.default_rng(rng)
+    # Resuming needs the same twin experiments as before.
+    generator = np.random.default_rng(0 if rng is None and checkpoint else rng)
     final = Exam(system, stencil, FINAL_TRUTHS, generator)
     fit = learn_gains if stencil.form == "gain" else imitate
     network, candidates = fit(Exam(system, stencil, 1, generator), plan, generator)

@@ -1,0 +1,214 @@
+"""The groups of keys that describe a system, a method and a network."""
+
+import dataclasses
+import inspect
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from metaheuristics.support.errors import InputError, unknown
+from retrodict.study.section import Function, Names, Section
+
+if TYPE_CHECKING:
+    from nn_da.assimilation import Method, System
+
+Numbers = float | list[float] | list[list[float]]
+SOURCES = {"name", "function", "step"}
+
+
+class CorrelatedKeys(Section):
+    """Noise that is smooth on the grid."""
+
+    sd: float | list[float]
+    """One standard deviation, or one for each field."""
+    length: PositiveFloat
+    """The length of the Gaussian correlation, in grid points."""
+
+    def build(self) -> Any:
+        from nn_da.assimilation import Correlated
+
+        return Correlated(self.sd, self.length)
+
+
+class GridKeys(Section):
+    """A regular grid. The state holds one field after another."""
+
+    shape: PositiveInt | list[PositiveInt] = []
+    """The points along each axis. Default: a single point, so that `fields` names the variables."""
+    periodic: bool | list[bool] = True
+    """Whether the axes wrap round."""
+    fields: Names = ["x"]
+    """The quantities at each point."""
+
+    def build(self) -> Any:
+        from nn_da.assimilation import Grid
+
+        return Grid(self.shape, self.periodic, self.fields)
+
+
+class Every(Section):
+    """Evenly spaced stations."""
+
+    every: PositiveInt
+    """Observe the first variable, and then each one that is so much further on."""
+
+    def build(self) -> slice:
+        return slice(None, None, self.every)
+
+
+class SystemKeys(Section):
+    """A system: just a built-in's name, just `file.py:name`, or these keys.
+
+    Further keys are the built-in's parameters, such as `size` or `forcing`.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str | None = None
+    """wave, lorenz63, lorenz96, shallow_water or space_weather."""
+    function: Function | None = None
+    """A `System`, or a function that returns one."""
+    step: Function | None = None
+    """`step(x)` returns the state one model step later. It needs `x0` and `observation_noise`."""
+    x0: list[float] | None = None
+    """The first guess."""
+    observe: Every | list[int] | list[list[float]] | Function | None = None
+    """What the stations read: variables by number, a matrix or a function. Default: all."""
+    observation_noise: Numbers | None = None
+    """A standard deviation, one for each station, or a covariance matrix."""
+    model_noise: Numbers | CorrelatedKeys | None = None
+    """The error that the model gathers in one cycle."""
+    initial_noise: Numbers | CorrelatedKeys | None = None
+    """How far the truth may lie from `x0`."""
+    steps_per_cycle: PositiveInt | None = None
+    """Model steps from one observation to the next."""
+    dt: PositiveFloat | None = None
+    """The time that one step takes."""
+    grid: GridKeys | None = None
+    """Where the variables lie."""
+    adjoint: Function | None = None
+    """`adjoint(x, g)` of one step. Default: finite differences."""
+    vectorized: bool | None = None
+    """Whether the functions take many states at once, on the last axis."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _just_a_name(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        return {"function" if ".py" in given else "name": given}
+
+    def build(self, base: "SystemKeys | None" = None) -> "System":
+        """The system. Keys that name none of their own are changes to `base`."""
+        from nn_da import System, systems
+
+        keys = self._given()
+        if base is not None and not SOURCES & keys.keys():
+            keys = base._given() | keys
+        if len(SOURCES & keys.keys()) != 1:
+            raise InputError("A system needs exactly one of the keys name, function and step.")
+        maker = keys.pop("function", System)
+        if "name" in keys:
+            if (name := keys.pop("name").replace("-", "_")) not in systems.__all__:
+                raise unknown("system", name, systems.__all__)
+            maker = getattr(systems, name)
+        system = _call(maker.replace if isinstance(maker, System) else maker, keys)
+        if not isinstance(system, System):
+            raise InputError(f"The function must return an nn_da.System, not {system!r}.")
+        return system
+
+    def _given(self) -> dict[str, Any]:
+        return {key: _built(value) for key, value in self if value is not None}
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, Function):
+        return value.load()
+    return value.build() if hasattr(value, "build") else value
+
+
+def _call(maker: Any, keys: dict[str, Any]) -> Any:
+    """Call `maker` with its own parameters, and apply the other keys to the system it returns."""
+    if not callable(maker):
+        return maker
+    parameters = inspect.signature(maker).parameters
+    own = {name: p for name, p in parameters.items() if p.kind is not p.VAR_KEYWORD}
+    for key in keys.keys() - own.keys() - SystemKeys.model_fields.keys():
+        raise unknown("key of the system", key, {**own, **SystemKeys.model_fields})
+    for name, parameter in own.items():
+        if name not in keys and parameter.default is parameter.empty:
+            raise InputError(f"The system needs the key {name}.")
+        if name in keys and parameter.annotation is float:
+            keys[name] = _number(name, keys[name])
+    system = maker(**{key: value for key, value in keys.items() if key in own})
+    changes = {key: value for key, value in keys.items() if key not in own}
+    return system.replace(**changes) if hasattr(system, "observer") else system
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a number, not {value!r}.") from None
+
+
+class MethodKeys(Section):
+    """A method: just its name, or these keys and its own settings, such as `members`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    """auto, nudging, oi, kalman, steady-kalman, ekf, adaptive-kalman, enkf, letkf, 3dvar, 4dvar,
+    particle or tsallis-particle."""
+    label: str | None = None
+    """Its name in the report."""
+    tune: bool = False
+    """Let MPCA choose the inflation, localisation or gain that is not given here."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _just_a_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    def build(self, system: "System") -> "Method":
+        from nn_da.assimilation.filters import method_for
+
+        method: Any = method_for(system, self.name)
+        settings = dict(self.model_extra or {})
+        known = [field.name for field in dataclasses.fields(method)]
+        for key in settings.keys() - set(known):
+            raise unknown(f"setting of {method.name}", key, [*known, "label", "tune"])
+        if isinstance(settings.get("background"), dict):
+            settings["background"] = _correlated(settings["background"])
+        built: Method = dataclasses.replace(method, **settings)
+        return built
+
+
+def _correlated(keys: dict[str, Any]) -> Any:
+    try:
+        return CorrelatedKeys(**keys).build()
+    except ValueError:
+        raise InputError(f"background must be like {{sd: 1, length: 4}}, not {keys}.") from None
+
+
+class NetworkKeys(Section):
+    """Learn a network for the analysis step, in twin experiments with the system."""
+
+    form: Literal["auto", "pointwise", "stencil", "gain"] = "auto"
+    """`auto` is `stencil` for a linear system, and otherwise `gain`."""
+    teacher: MethodKeys | None = None
+    """The method to learn from. Default: the truth for `gain`, and otherwise `auto`."""
+    radius: NonNegativeInt | None = None
+    """How many grid points it reads each way."""
+    memory: NonNegativeInt | None = None
+    """How many values the `gain` form keeps at each point."""
+    hidden: PositiveInt | list[PositiveInt] | None = None
+    """The neurons of each hidden layer, in place of the search."""
+    activation: str = "tanh"
+    """The activation that goes with `hidden`."""
+    max_evals: PositiveInt | None = None
+    """How many networks MPCA tries. Default: 12 for `gain`, and otherwise 40."""
+    updates: PositiveInt = 10_000
+    """The steps of training through the loop, for `gain`."""
+    cycles: int | None = Field(None, ge=10)
+    """The length of the run that is learnt from. Default: by the size of the system."""

@@ -1,0 +1,193 @@
+"""The result, summary and report of `assimilate`."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metaheuristics.support.errors import RunError
+from nn_da.assimilation import Analyser, Score, System, Twin, plots
+from nn_da.assimilation.result import after_spin_up
+from nn_da.assimilation.trials import Trial
+from retrodict.report.blocks import Block, Caution, Facts, Grid, Heading, Plot
+from retrodict.study.task import Outcome
+from retrodict.tasks.assimilate.keys import NetworkKeys
+
+FORMS = {
+    "pointwise": "maps each point's forecast and observation to its analysis",
+    "stencil": "maps the innovations around each point to that point's increment",
+    "gain": "weighs the innovations around each point, from them, the forecast and its memory",
+}
+MAX_FIELDS = 8
+
+
+class Comparison(NamedTuple):
+    """Every method's score by its label, and the label of what the network is measured against."""
+
+    system: System
+    trials: list[Trial]
+    scores: dict[str, Score]
+    teacher: str
+    network: NetworkKeys | None
+
+    @property
+    def best(self) -> str:
+        scores = self.scores
+        return min(scores, key=lambda label: (scores[label].fitness, scores[label].error))
+
+
+def describe(comparison: Comparison, network_file: str) -> Outcome:
+    scores, best = comparison.scores, comparison.best
+    if not np.isfinite([found.error for label, found in scores.items() if label != "free"]).any():
+        raise RunError(scores[comparison.teacher].trouble)
+    methods = {label: _entry(comparison, found) for label, found in scores.items()}
+    result = {"best": best, "methods": methods, "network": None, "file": None}
+    summary = (
+        f"{best} has the lowest error, {scores[best].error:.4g}, {_tested_on(comparison)}; "
+        f"a free run has {scores['free'].error:.4g}."
+    )
+    blocks = [*_overview(comparison, methods), *_pictures(comparison)]
+    if "network" in scores and isinstance(analyser := scores["network"].method, Analyser):
+        ratio = scores["network"].error / scores[comparison.teacher].error
+        result["file"] = network_file
+        result["network"] = {
+            "file": network_file,
+            "error": scores["network"].error,
+            "teacher": comparison.teacher,
+            "ratio": ratio,
+            "sizes": analyser.network.sizes,
+            "activation": analyser.network.activations[0],
+            "weights": analyser.network.size,
+            "input_ranges": analyser.input_ranges,
+        } | dataclasses.asdict(analyser.stencil)
+        summary += (
+            f"\nIn closed loop, {analyser.network!r} has {ratio:.3f} × the error of "
+            f"{comparison.teacher}."
+        )
+        blocks += _network(comparison, analyser, ratio)
+    return Outcome(result, summary, blocks)
+
+
+def _tested_on(comparison: Comparison) -> str:
+    trial, count = comparison.trials[0], len(comparison.trials)
+    if isinstance(trial, Twin):
+        return f"on {count} unseen truth{'s' * (count > 1)} of {len(trial.truth):,} cycles"
+    return f"on {np.isfinite(trial.withheld).sum():,} withheld readings"
+
+
+def _entry(comparison: Comparison, found: Score) -> dict[str, Any]:
+    run, trial, system = found.run, comparison.trials[0], comparison.system
+    entry = {
+        "method": found.method.name,
+        "settings": {} if isinstance(found.method, Analyser) else _settings(found.method),
+        "error": found.error,
+        "errors": found.errors,
+        "trouble": found.trouble or None,
+        "forecast_seconds": run and run.forecast_seconds,
+        "analysis_seconds": run and run.analysis_seconds,
+    }
+    if run and isinstance(trial, Twin) and 1 < len(system.grid.fields) <= MAX_FIELDS:
+        squares = system.by_field(after_spin_up(run.analysis - trial.truth) ** 2)
+        by_field = np.sqrt(squares.mean(axis=(0, 2)))
+        entry["field_errors"] = dict(zip(system.grid.fields, by_field, strict=True))
+    return entry
+
+
+def _settings(method: Any) -> dict[str, float]:
+    return {name: value for name, value in vars(method).items() if isinstance(value, int | float)}
+
+
+def _overview(comparison: Comparison, methods: dict[str, dict[str, Any]]) -> Iterator[Block]:
+    system, scores = comparison.system, comparison.scores
+    yield Facts(
+        {
+            "Variables": system.size,
+            "Stations": system.stations,
+            "Best method": comparison.best,
+            "Its RMS error": scores[comparison.best].error,
+            "A free run's": scores["free"].error,
+        }
+    )
+    yield from (Caution(f"{label}: {s.trouble}") for label, s in scores.items() if s.trouble)
+    yield Heading("The methods side by side")
+    rows = [
+        [
+            label,
+            entry["error"],
+            entry["error"] / scores[comparison.best].error,
+            _microseconds(entry["forecast_seconds"]),
+            _microseconds(entry["analysis_seconds"]),
+            ("diverged" if np.isfinite(entry["error"]) else "failed") if entry["trouble"] else "",
+            ", ".join(f"{name} {value:.4g}" for name, value in entry["settings"].items()),
+        ]
+        for label, entry in methods.items()
+    ]
+    header = ["Method", "RMS error", "× best", "Forecast (µs)", "Analysis (µs)", "", "Settings"]
+    caption = f"Errors {_tested_on(comparison)}, after the first tenth. Times are per cycle."
+    yield Grid(header, rows, caption)
+    if by_field := {k: e["field_errors"] for k, e in methods.items() if "field_errors" in e}:
+        rows = [[label, *errors.values()] for label, errors in by_field.items()]
+        yield Grid(["Method", *system.grid.fields], rows, "RMS error by field, on the first truth.")
+
+
+def _microseconds(seconds: float | None) -> float | None:
+    return None if seconds is None else float(f"{1e6 * seconds:.3g}")
+
+
+def _pictures(comparison: Comparison) -> Iterator[Block]:
+    trial, scores = comparison.trials[0], comparison.scores
+    runs = {label: found.run for label, found in scores.items() if found.run}
+    if not runs:
+        return
+    curves = {label: trial.errors(run) for label, run in runs.items()}
+    yield Plot(
+        plots.plot_errors(next(iter(runs.values())).times, curves),
+        "The error over time. A method that loses track climbs to the free run.",
+    )
+    costs = {k: (r.forecast_seconds + r.analysis_seconds, scores[k].error) for k, r in runs.items()}
+    yield Plot(plots.plot_costs(costs), "Error against cost. Lower and further left is better.")
+    shown = [comparison.teacher, "network"] if "network" in scores else [comparison.best]
+    truth = trial.truth if isinstance(trial, Twin) else None
+    if chosen := {label: runs[label] for label in shown if label in runs}:
+        yield Plot(
+            plots.plot_fields(chosen, truth),
+            "The estimate, and "
+            + ("what the observations changed." if truth is None else "how far it is from the truth."),
+        )
+
+
+def _network(comparison: Comparison, analyser: Analyser, ratio: float) -> Iterator[Block]:
+    network, stencil, teacher = analyser.network, analyser.stencil, comparison.teacher
+    ours, theirs = comparison.scores["network"].run, comparison.scores[teacher].run
+    yield Heading("The network")
+    facts: dict[str, object] = {
+        "Layers": "-".join(map(str, network.sizes)),
+        "Activation": network.activations[0],
+        "Weights": network.size,
+        f"Error, × {teacher}": round(ratio, 3),
+    }
+    if ours and theirs:
+        facts["Analysis, × quicker"] = round(theirs.analysis_seconds / ours.analysis_seconds, 1)
+    yield Facts(facts)
+    points = (2 * stencil.radius + 1) ** len(comparison.system.grid.shape)
+    yield (
+        f"The network {FORMS[stencil.form]}, on a stencil of {points} point{'s' * (points > 1)}. "
+        f"{_training(comparison, stencil.form)} Its error above is in closed loop, where each "
+        "forecast starts from its own last analysis, on data that played no part in making it."
+    )
+    if candidates := analyser.record.get("candidates"):
+        yield Plot(
+            plots.plot_candidates(candidates),
+            f"The {len(candidates)} networks that MPCA tried, each briefly trained and then run in "
+            "closed loop. The search weighs error against size.",
+        )
+
+
+def _training(comparison: Comparison, form: str) -> str:
+    keys = comparison.network
+    if keys is None:
+        return "It was read from a file."
+    target = "simulated truths" if form == "gain" and not keys.teacher else comparison.teacher
+    way = "through the loop, against" if form == "gain" else "to imitate"
+    return f"It was trained {way} {target}."

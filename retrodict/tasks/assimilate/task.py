@@ -1,0 +1,199 @@
+"""The keys of `assimilate`, and the comparison that they ask for."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+
+from metaheuristics.support.errors import InputError
+from retrodict.study.section import File, KeyFault, listed
+from retrodict.study.task import Context, Outcome, Task
+from retrodict.tasks.assimilate.keys import MethodKeys, NetworkKeys, SystemKeys
+from retrodict.tasks.assimilate.observations import Observations
+
+if TYPE_CHECKING:
+    from nn_da import Analyser, System
+    from nn_da.assimilation import Method
+    from nn_da.assimilation.neural.analyser import Predictor
+    from nn_da.assimilation.trials import Trial
+    from retrodict.study.study import Study
+
+NETWORK_FILE = "network.json"
+MAX_VALUES = 200_000_000  # in the states that one method's runs keep: about 5 GB in all
+TESTS, TUNING, LEARNING = range(3)  # each draws from its own stream, so that the tests are unseen
+
+
+class Assimilate(Task):
+    """Estimate a system's state from observations, and set the methods side by side."""
+
+    needs = ()
+    budgets = ("network.max_evals",)
+
+    system: SystemKeys
+    """The model, its stations and their noises."""
+    methods: Annotated[list[MethodKeys], BeforeValidator(listed)] = [MethodKeys(name="auto")]
+    """The methods to run. A free run and tuned nudging are always added."""
+    observations: Observations | None = None
+    """Real observations. Default: twin experiments, with simulated truths."""
+    truth: SystemKeys | None = None
+    """The system that makes the twins' truths, or only the keys in which it differs."""
+    cycles: int = Field(1000, ge=10)
+    """The length of each twin experiment."""
+    truths: PositiveInt = 3
+    """How many twin experiments there are."""
+    network: NetworkKeys | None = None
+    """Learn a network as the analysis step, and run it beside its teacher."""
+    analyser: File | None = None
+    """Run a network that an earlier study or `Analyser.save` wrote."""
+
+    @field_validator("network", mode="before")
+    @classmethod
+    def _bare_key_means_defaults(cls, given: Any) -> Any:
+        return {} if given is None else given
+
+    @model_validator(mode="after")
+    def _no_rivals(self) -> "Assimilate":
+        if self.observations and self.truth:
+            raise KeyFault("truth", "Real observations have no simulated truth. Give only one.")
+        if self.network and self.analyser:
+            raise KeyFault("analyser", "Either learn a network, or name a saved one.")
+        return self
+
+    @property
+    def has_network(self) -> bool:
+        return self.network is not None or self.analyser is not None
+
+    def check(self, study: "Study") -> list[str]:
+        from nn_da import Analyser, Assimilator
+        from nn_da.assimilation.neural.learning import stencil_for
+
+        with study.blaming("assimilate", "system"):
+            system = self.system.build()
+        with study.blaming("assimilate", "methods"):
+            methods = self._methods(system)
+            for _, method in methods.values():
+                method.check(system)
+        lines = [repr(system), f"Methods: {', '.join(methods)}"]
+        if self.observations:
+            with study.blaming("assimilate", "observations"):
+                lines.append(repr(self._trials(system, study.seed)[0]))
+        else:
+            with study.blaming("assimilate", "truth"):
+                self._truth(system)
+            if self.cycles * self.truths * system.size > MAX_VALUES:
+                raise InputError(f"cycles × truths × variables must be at most {MAX_VALUES:,}.")
+            lines.append(f"{self.truths} twin experiments of {self.cycles:,} cycles")
+        if keys := self.network:
+            with study.blaming("assimilate", "network"):
+                lines.append(repr(stencil_for(system, keys.form, keys.radius, keys.memory)))
+        if self.analyser:
+            with study.blaming("assimilate", "analyser"):
+                lines.append(repr(Assimilator(system, Analyser.load(self.analyser)).method))
+        return lines
+
+    def run(self, context: Context) -> Outcome:
+        from nn_da.assimilation import score
+        from retrodict.tasks.assimilate.outcome import Comparison, describe
+        from retrodict.tasks.assimilate.storage import save_states
+
+        system, seed = self.system.build(), context.study.seed
+        trials = self._trials(system, seed)
+        methods = {
+            label: self._tuned(keys, method, system, trials[0], context)
+            for label, (keys, method) in self._methods(system).items()
+        }
+        teacher = self._teacher_label(system)
+        if self.has_network:
+            analyser = self._analyser(system, methods[teacher], context)
+            analyser.save(context.folder / NETWORK_FILE)
+            methods["network"] = analyser
+        scores = {label: score(system, m, trials, rng=seed) for label, m in methods.items()}
+        comparison = Comparison(system, trials, scores, teacher, self.network)
+        stamps = self.observations.load(system)[2] if self.observations else None
+        save_states(comparison, stamps, context.folder, seed)
+        return describe(comparison, NETWORK_FILE)
+
+    def error_with(self, predictor: "Predictor", folder: Path, seed: int) -> float:
+        """The network's error in this task's trials, with `predictor` in its place."""
+        from nn_da.assimilation import Analyser, score
+
+        system, analyser = self.system.build(), Analyser.load(folder / NETWORK_FILE)
+        return score(system, analyser.using(predictor), self._trials(system, seed)).error
+
+    def _methods(self, system: "System") -> dict[str, tuple[MethodKeys, "Method"]]:
+        """By label: the baselines, those asked for, and the network's teacher."""
+        asked = [MethodKeys(name="free"), MethodKeys(name="nudging", tune=True), *self.methods]
+        if self.network and self.network.teacher:
+            asked.append(self.network.teacher)
+        methods: dict[str, tuple[MethodKeys, Method]] = {}
+        met = Counter(["network"])
+        for keys in asked:
+            method = keys.build(system)
+            if not any(method == m and keys.tune == k.tune for k, m in methods.values()):
+                label = keys.label or "tuned " * keys.tune + method.name
+                met[label] += 1
+                methods[label if met[label] == 1 else f"{label} {met[label]}"] = keys, method
+        return methods
+
+    def _teacher_label(self, system: "System") -> str:
+        """What the network is measured against: its teacher, or else the first method asked for."""
+        keys = (self.network and self.network.teacher) or self.methods[0]
+        wanted = keys.build(system), keys.tune
+        return next(label for label, (k, m) in self._methods(system).items() if (m, k.tune) == wanted)
+
+    def _truth(self, system: "System") -> "System":
+        truth = self.truth.build(self.system) if self.truth else system
+        shapes = [(s.size, s.stations) for s in (truth, system)]
+        if shapes[0] != shapes[1]:
+            raise InputError(
+                f"The truth has (variables, stations) = {shapes[0]}, but the system {shapes[1]}."
+            )
+        return truth
+
+    def _trials(self, system: "System", seed: int) -> "list[Trial]":
+        from nn_da.assimilation import simulate, withhold
+
+        rng = _stream(seed, TESTS)
+        if self.observations:
+            readings, times, _ = self.observations.load(system)
+            return [withhold(readings, self.observations.withhold, times=times, rng=rng)]
+        truth = self._truth(system)
+        return [simulate(truth, self.cycles, rng=rng) for _ in range(self.truths)]
+
+    def _tuned(
+        self, keys: MethodKeys, method: Any, system: "System", test: "Trial", context: Context
+    ) -> "Method":
+        from nn_da.assimilation import simulate, tune, withhold
+        from nn_da.assimilation.tuning import CYCLES, tunable
+
+        open_settings = [name for name in tunable(method) if name not in (keys.model_extra or {})]
+        if not keys.tune:
+            return method  # type: ignore[no-any-return]
+        rng = _stream(context.study.seed, TUNING)
+        trial: Trial
+        if self.observations:
+            trial = withhold(test.observations, 0.1, times=test.times, rng=rng)
+        else:
+            trial = simulate(self._truth(system), min(self.cycles, CYCLES), rng=rng)
+        return tune(system, method, [trial], settings=open_settings, rng=rng)
+
+    def _analyser(self, system: "System", teacher: "Method", context: Context) -> "Analyser":
+        from nn_da import Analyser, learn
+
+        if self.network is None:
+            return Analyser.load(str(self.analyser))
+        return learn(
+            system,
+            **self.network.model_dump(exclude={"teacher"}),
+            teacher=teacher if self.network.teacher else None,
+            workers=context.workers,
+            checkpoint=context.checkpoint,
+            rng=_stream(context.study.seed, LEARNING),
+        )
+
+
+def _stream(seed: int, purpose: int) -> Any:
+    import numpy as np
+
+    return np.random.default_rng([seed, purpose])

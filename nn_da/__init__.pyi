@@ -1,10 +1,15 @@
+from . import assimilation as assimilation
 from . import systems as systems
 from .assimilation import Analyser as Analyser
 from .assimilation import Assimilation as Assimilation
 from .assimilation import Assimilator as Assimilator
+from .assimilation import Correlated as Correlated
+from .assimilation import Grid as Grid
 from .assimilation import System as System
 from .assimilation import assimilate as assimilate
 from .assimilation import learn as learn
+from .assimilation import simulate as simulate
+from .assimilation import tune as tune
 from .networks.network import Network as Network
 from .networks.searching.configuring import search as search
 from .networks.searching.result import Search as Search

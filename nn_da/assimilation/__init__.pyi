@@ -20,11 +20,11 @@ from .filters.window import Var4D as Var4D
 from .model.grid import Grid as Grid
 from .model.noise import Correlated as Correlated
 from .model.system import System as System
-from .result import Assimilation as Assimilation
-from .result import DivergenceWarning as DivergenceWarning
 from .neural.analyser import Analyser as Analyser
 from .neural.learning import learn as learn
 from .neural.stencil import Stencil as Stencil
+from .result import Assimilation as Assimilation
+from .result import DivergenceWarning as DivergenceWarning
 from .trials import Holdout as Holdout
 from .trials import Score as Score
 from .trials import Twin as Twin

@@ -55,7 +55,7 @@ class Assimilation:
         states = numbers(truth, "truth")
         if states.shape != self.analysis.shape:
             raise InputError(f"truth has shape {states.shape}, not {self.analysis.shape}.")
-        return np.sqrt(np.square(self.analysis - states).mean(axis=1))
+        return np.asarray(np.sqrt(np.square(self.analysis - states).mean(axis=1)))
 
     def rmse(self, truth: ArrayLike) -> float:
         """The mean of `errors`, without the first tenth of the run."""

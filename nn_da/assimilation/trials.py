@@ -130,9 +130,7 @@ class Score:
         return f"Score({self.method.name}, error {self.error:.4g}{trouble})"
 
 
-def score(
-    system: System, method: str | Method, trials: Sequence[Trial], *, rng: Seed = 0
-) -> Score:
+def score(system: System, method: str | Method, trials: Sequence[Trial], *, rng: Seed = 0) -> Score:
     """Run a method in each of the `trials`. A run that blows up is scored, and raises nothing."""
     method, generator = method_for(system, method), np.random.default_rng(rng)
     errors, first, trouble = np.full(len(trials), np.inf), None, ""

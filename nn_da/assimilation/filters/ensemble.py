@@ -74,7 +74,7 @@ class Ensemble(Filter):
 
     def spread(self) -> Floats:
         squares = np.square(self.members - self.mean[:, None]) @ self._average
-        return np.sqrt(squares / (1 - self._average[0]))
+        return np.asarray(np.sqrt(squares / (1 - self._average[0])))
 
 
 class SquareRoot(Ensemble):
@@ -124,4 +124,4 @@ class _Perturbed(Ensemble):
         else:
             whitener = inverse_cholesky(responses.T @ responses)
             moves = anomalies @ (whitener.T @ (whitener @ (responses.T @ misfits)))
-        return anomalies + moves / root
+        return np.asarray(anomalies + moves / root)

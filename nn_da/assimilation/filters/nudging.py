@@ -52,7 +52,7 @@ class _Nudged(Filter):
         sites = stations.observer.sites[stations.rows]
         if isinstance(stations.observer, Selection):
             changes = observation.values[stations.rows, 0] - self.mean[sites]
-            return np.array([np.bincount(sites, w, size) for w in (changes, None)]).T
+            return np.array([np.bincount(sites, w, size) for w in (changes, None)], float).T
         # The smallest change that explains the innovations, damped where a reading is flat.
         jacobian = stations.jacobian(self.mean) * self.system.scale
         system = jacobian @ jacobian.T + 0.1 * np.eye(len(sites))

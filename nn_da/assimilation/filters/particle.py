@@ -104,7 +104,8 @@ class _Particles(Filter):
         self._weights = np.full(count, 1 / count)
 
     def spread(self) -> Floats:
-        return np.sqrt(np.square(self._particles - self.mean[:, None]) @ self._weights)
+        variances: Floats = np.square(self._particles - self.mean[:, None]) @ self._weights
+        return np.sqrt(variances)
 
 
 def _share(weights: Floats) -> float:

@@ -94,10 +94,10 @@ class _Window(Filter):
     def _cost(self, control: Floats, size: float) -> tuple[float, Floats]:
         """J = ½ control² + ½ Σ innovations², and its gradient. The start is moved by √B control."""
         path = self._path(self._start + size * self._background.colour(control[:, None]))
-        squares, gradient = control @ control, np.zeros_like(self._start)
+        squares, gradient = float(control @ control), np.zeros_like(self._start)
         for leg, (steps, observation) in reversed(list(enumerate(self._legs))):
             innovations = observation.innovations(path[leg + 1])
-            squares += np.vdot(innovations, innovations)
+            squares += float(np.vdot(innovations, innovations))
             gradient = gradient - observation.stations.adjoint(path[leg + 1], innovations)
             gradient = self.system.adjoint(path[leg], gradient, steps)
         return 0.5 * squares, control + size * self._background.colour_adjoint(gradient)[:, 0]

@@ -10,7 +10,6 @@ from nn_da.assimilation.neural.exam import NEUTRAL, Exam, Plan, candidate, taugh
 from nn_da.assimilation.neural.stencil import Wiring
 from nn_da.assimilation.result import Assimilation
 from nn_da.networks.network import Network
-from nn_da.networks.searching.searches import search
 from nn_da.networks.training.fitting import train
 
 MAX_EVALS = 40
@@ -37,6 +36,8 @@ def imitate(exam: Exam, plan: Plan, rng: np.random.Generator) -> tuple[Network, 
     }
     if plan.hidden is not None:
         return train(x, y, plan.hidden, plan.activation, **common), []
+    from nn_da import search
+
     max_evals = plan.max_evals or MAX_EVALS
     found = search(x, y, fitness=exam, max_evals=max_evals, workers=plan.workers, **common)
     return found.network, [

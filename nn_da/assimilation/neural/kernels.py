@@ -24,7 +24,7 @@ def scaling_of(network: Network) -> Floats:
 
 @kernel
 def enter(sources: Floats, rows: Integers, read: Floats, first: int, forecast: Floats) -> None:
-    """Write what the stations `read` and whether they did at `rows`, and the forecast at `first`."""
+    """Put what the stations `read`, and whether they did, at `rows`; the forecast at `first`."""
     for station in range(len(read)):
         for member in range(read.shape[1]):
             present = not np.isnan(read[station, member])
@@ -88,7 +88,7 @@ def pull_back(
             seeds = deltas[0, layers[-1].target + j]
             for lane in range(LANES):
                 seeds[lane] = row[lane] * scale if lane < count else 0.0
-        backward(layers, parameters, tape, np.bool_(True))
+        backward(layers, parameters, tape, True)
         add_gradient(layers, tape, by_parameters)
         for i in range(len(taps)):
             shrink = 1 / scaling[1, i]
@@ -97,7 +97,9 @@ def pull_back(
 
 
 @kernel
-def apply_gains(outputs: Floats, sources: Floats, taps: Taps, state: Floats, memory: Floats) -> None:
+def apply_gains(
+    outputs: Floats, sources: Floats, taps: Taps, state: Floats, memory: Floats
+) -> None:
     """Add the weighed innovations to `state`, and fill `memory`. `taps` are the innovations'."""
     weighed, rows = taps.shape
     flat, by_field = sources.ravel(), state.reshape(-1, rows)

@@ -83,7 +83,9 @@ class Experiments:
         targets = self._lesson.targets[cycles.ravel()]
         self._targets[:] = targets.reshape(WINDOW, members, -1).mT
         if self._lesson.observations is None:
-            readings = system.observer(targets.T) + system.observation_noise.sample(cycles.size, rng)
+            readings = system.observer(targets.T) + system.observation_noise.sample(
+                cycles.size, rng
+            )
         else:
             readings = self._lesson.observations[cycles.ravel()].T
         observed = readings.reshape(-1, WINDOW, members).swapaxes(0, 1).copy()
@@ -107,7 +109,7 @@ class Experiments:
             kernels.apply_gains(outputs, sources, wiring.innovation_taps, state, memory)
             self._analyses[cycle + 1] = state
         squares = np.square(self._analyses[1:] - self._targets) * self._weights
-        return np.sqrt(squares.mean(axis=(0, 1)))
+        return np.asarray(np.sqrt(squares.mean(axis=(0, 1))))
 
     def gradient(self, parameters: Floats, errors: Floats) -> Floats:
         """The gradient of the sum of the `errors` just found, by the network's parameters."""
@@ -122,7 +124,13 @@ class Experiments:
             by_state += by_analyses[cycle]
             by_memory, by_sources = by_sources[wiring.memory_rows], wiring.new_sources()
             kernels.pull_back_gains(
-                outputs, sources, wiring.innovation_taps, by_state, by_memory, by_outputs, by_sources
+                outputs,
+                sources,
+                wiring.innovation_taps,
+                by_state,
+                by_memory,
+                by_outputs,
+                by_sources,
             )
             kernels.pull_back(*network, sources, wiring.taps, by_outputs, by_sources, by_parameters)
             if cycle:

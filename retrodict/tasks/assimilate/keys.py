@@ -109,8 +109,8 @@ class SystemKeys(Section):
             raise InputError("A system needs exactly one of the keys name, function and step.")
         maker = keys.pop("function", System)
         if "name" in keys:
-            if (name := keys.pop("name").replace("-", "_")) not in systems.__all__:
-                raise unknown("system", name, systems.__all__)
+            if (name := keys.pop("name").replace("-", "_")) not in dir(systems):
+                raise unknown("system", name, dir(systems))
             maker = getattr(systems, name)
         system = _call(maker.replace if isinstance(maker, System) else maker, keys)
         if not isinstance(system, System):

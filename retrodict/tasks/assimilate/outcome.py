@@ -42,7 +42,7 @@ def describe(comparison: Comparison, network_file: str) -> Outcome:
     if not np.isfinite([found.error for label, found in scores.items() if label != "free"]).any():
         raise RunError(scores[comparison.teacher].trouble)
     methods = {label: _entry(comparison, found) for label, found in scores.items()}
-    result = {"best": best, "methods": methods, "network": None, "file": None}
+    result: dict[str, Any] = {"best": best, "methods": methods, "network": None, "file": None}
     summary = (
         f"{best} has the lowest error, {scores[best].error:.4g}, {_tested_on(comparison)}; "
         f"a free run has {scores['free'].error:.4g}."
@@ -153,7 +153,11 @@ def _pictures(comparison: Comparison) -> Iterator[Block]:
         yield Plot(
             plots.plot_fields(chosen, truth),
             "The estimate, and "
-            + ("what the observations changed." if truth is None else "how far it is from the truth."),
+            + (
+                "what the observations changed."
+                if truth is None
+                else "how far it is from the truth."
+            ),
         )
 
 

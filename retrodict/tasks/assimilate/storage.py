@@ -43,5 +43,7 @@ def _final_runs(comparison: Comparison, seed: int) -> dict[str, Assimilation]:
     trial, scores = comparison.trials[0], comparison.scores
     if isinstance(trial, Holdout):
         whole = Holdout(np.fmax(trial.observations, trial.withheld), trial.withheld, trial.times)
-        scores = {k: score(comparison.system, s.method, [whole], rng=seed) for k, s in scores.items()}
+        scores = {
+            k: score(comparison.system, s.method, [whole], rng=seed) for k, s in scores.items()
+        }
     return {label: found.run for label, found in scores.items() if found.run is not None}

@@ -140,7 +140,9 @@ class Assimilate(Task):
         """What the network is measured against: its teacher, or else the first method asked for."""
         keys = (self.network and self.network.teacher) or self.methods[0]
         wanted = keys.build(system), keys.tune
-        return next(label for label, (k, m) in self._methods(system).items() if (m, k.tune) == wanted)
+        return next(
+            label for label, (k, m) in self._methods(system).items() if (m, k.tune) == wanted
+        )
 
     def _truth(self, system: "System") -> "System":
         truth = self.truth.build(self.system) if self.truth else system

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, ResetSignal, Signal
+from amaranth import Array, Cat, ClockSignal, Const, Instance, Module, Mux, ResetSignal, Signal
 from amaranth.lib import wiring
-from amaranth.lib.fifo import SyncFIFOBuffered
+from amaranth.lib.fifo import SyncFIFO, SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
 from hardware.boards.uart import Receiver, Transmitter
@@ -21,48 +21,57 @@ class Link(wiring.Component):
         super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1)})
         self.design, self.bit_cycles = plan.design, bit_cycles
         self.core = core_signature(plan).create(path=("core",))
-        request = frame_bytes(len(plan.design.ports.low), len(self.core.in_data))
-        self.queue = SyncFIFOBuffered(width=8, depth=max(QUEUE_BYTES, request))
+        self.incoming = SyncFIFO(width=8, depth=1)  # a register after the slow block memory
         self.transmitter = Transmitter(bit_cycles)
-        self.sums = Signal(GROUP_BITS, name="sum"), Signal(GROUP_BITS, name="sum_of_sums")
-        self.group = Signal(range(groups(DIGEST_BITS)), name="group")
         self.tag, self.identify = Signal(6, name="tag"), Signal(name="identify")
+        self.group = Signal(range(groups(DIGEST_BITS)), name="group")
+        self.sums = Signal(GROUP_BITS, name="sum"), Signal(GROUP_BITS, name="sum_of_sums")
+        self.summand, self.summing = Signal(GROUP_BITS, name="summand"), Signal(name="summing")
         self.restart = Signal(name="restart")
 
     def elaborate(self, platform: Any) -> Module:
-        m, queue = Module(), self.queue
+        m = Module()
+        self._connect(m)
+        m.d.sync += [self.restart.eq(0), self.summing.eq(0)]
+        with m.If(self.summing):
+            first, second = self.sums
+            m.d.sync += [first.eq(first + self.summand), second.eq(second + first + self.summand)]
+        with m.FSM():
+            self._receive(m)
+            self._reply(m)
+        return m
+
+    def _connect(self, m: Module) -> None:
+        request = frame_bytes(len(self.design.ports.low), len(self.core.in_data))
         m.submodules.receiver = receiver = Receiver(self.bit_cycles)
-        m.submodules.transmitter, m.submodules.queue = self.transmitter, queue
+        m.submodules.queue = queue = SyncFIFOBuffered(width=8, depth=max(QUEUE_BYTES, request))
+        m.submodules.incoming, m.submodules.transmitter = self.incoming, self.transmitter
+        m.d.comb += [receiver.rx.eq(self.rx), self.tx.eq(self.transmitter.tx)]
+        m.d.comb += [queue.w_data.eq(receiver.byte), queue.w_en.eq(receiver.valid)]
+        wiring.connect(m, queue.r_stream, self.incoming.w_stream)
         wires = {
             f"{'i' if member.flow == In else 'o'}_{name}": getattr(self.core, name)
             for name, member in self.core.signature.members.items()
         }
         reset = ResetSignal() | self.restart
         m.submodules.core = Instance(CORE, i_clk=ClockSignal(), i_rst=reset, **wires)
-        m.d.comb += [receiver.rx.eq(self.rx), self.tx.eq(self.transmitter.tx)]
-        m.d.comb += [queue.w_data.eq(receiver.byte), queue.w_en.eq(receiver.valid)]
-        m.d.sync += self.restart.eq(0)
-        with m.FSM():
-            self._receive(m)
-            self._reply(m)
-        return m
 
     def _receive(self, m: Module) -> None:
-        queue, core, byte = self.queue, self.core, self.queue.r_data[:GROUP_BITS]
+        incoming, core, byte = self.incoming, self.core, self.incoming.r_data[:GROUP_BITS]
         inputs, size = len(self.design.ports.low), groups(len(core.in_data))
         word, taken = Signal(size * GROUP_BITS), Signal(range(inputs))
-        header = queue.r_rdy & queue.r_data[-1]
+        header = incoming.r_rdy & incoming.r_data[-1]
         m.d.comb += core.in_data.eq(word)
 
         def data_byte() -> Any:
             """Entered when a data byte comes. A header instead means that the frame was cut."""
-            m.d.comb += queue.r_en.eq(~header)
+            m.d.comb += incoming.r_en.eq(~header)
             with m.If(header):
                 m.next = "header"
-            return m.Elif(queue.r_rdy)
+            return m.Elif(incoming.r_rdy)
 
         with m.State("header"):
-            m.d.comb += queue.r_en.eq(1)
+            m.d.comb += incoming.r_en.eq(1)
             m.d.sync += [Cat(self.tag, self.identify).eq(byte), Cat(self.sums).eq(Cat(byte, byte))]
             m.d.sync += [self.group.eq(0), taken.eq(0), self.restart.eq(1)]
             with m.If(header & byte[-1]):
@@ -89,21 +98,22 @@ class Link(wiring.Component):
                     m.next = following
 
     def _reply(self, m: Module) -> None:
-        core, line = self.core, self.transmitter.bytes
-        digest, byte = Const(int(self.design.digest, 16), DIGEST_BITS), Signal(GROUP_BITS)
+        core, line, byte = self.core, self.transmitter.bytes, Signal(GROUP_BITS)
+        digest = Const(int(self.design.digest, 16), DIGEST_BITS)
         m.d.comb += line.payload[:GROUP_BITS].eq(byte)
+
+        def group_of(word: Any) -> Any:
+            starts = range(0, len(word), GROUP_BITS)
+            return Array(word[start : start + GROUP_BITS] for start in starts)[self.group]
 
         with m.State("reply"):
             m.d.comb += [byte.eq(Cat(self.tag, core.out_saturated)), line.payload[-1].eq(1)]
             m.d.comb += line.valid.eq(self.identify | core.out_valid)
             with m.If(line.valid & line.ready):
-                self._add_to_sums(m, byte)
+                m.d.sync += [self.summand.eq(byte), self.summing.eq(1)]
                 m.next = "result"
         with m.State("result"):
-            result = core.out_data.as_unsigned().word_select(self.group, GROUP_BITS)
-            m.d.comb += byte.eq(
-                Mux(self.identify, digest.word_select(self.group, GROUP_BITS), result)
-            )
+            m.d.comb += byte.eq(Mux(self.identify, group_of(digest), group_of(core.out_data)))
             m.d.comb += line.valid.eq(self.identify | core.out_valid)
             size = Mux(self.identify, groups(DIGEST_BITS), groups(len(core.out_data)))
             with m.If(line.valid & line.ready), self._last_group(m, byte, size):
@@ -120,12 +130,8 @@ class Link(wiring.Component):
                     m.next = following
 
     def _last_group(self, m: Module, byte: Any, size: Any) -> Any:
-        """Count a word's group. The result is entered if it was the last of `size`."""
-        self._add_to_sums(m, byte)
+        """Count and sum a word's group. The result is entered if it was the last of `size`."""
         last = self.group + 1 == size
         m.d.sync += self.group.eq(Mux(last, 0, self.group + 1))
+        m.d.sync += [self.summand.eq(byte), self.summing.eq(1)]
         return m.If(last)
-
-    def _add_to_sums(self, m: Module, byte: Any) -> None:
-        first, second = self.sums
-        m.d.sync += [first.eq(first + byte), second.eq(second + first + byte)]

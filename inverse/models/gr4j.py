@@ -41,6 +41,7 @@ class GR4J(Model):
     warm_up: int = 365
     production: float = 0.3
     routing: float = 0.5
+    score = "NSE"
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -61,7 +62,9 @@ class GR4J(Model):
         rain, evaporation = setting.series("precipitation", "potential evapotranspiration")
         if (rain < 0).any():
             raise InputError(f"Precipitation is negative in row {np.argmax(rain < 0) + 1}.")
-        catchment = Catchment(rain - evaporation, order, float(self.production), float(self.routing))
+        catchment = Catchment(
+            rain - evaporation, order, float(self.production), float(self.routing)
+        )
         return Compiled(_simulate, catchment, len(rain), lanes=LANES)
 
 

@@ -36,7 +36,9 @@ class Heat(Model):
             raise unknown("kind of ends", self.ends, MODES)
         position, time = setting.series("position", "time")
         if min(self.diffusivity, self.length) <= 0 or time.min() < 0:
-            raise InputError("The heat model needs diffusivity and length above 0, and time from 0.")
+            raise InputError(
+                "The heat model needs diffusivity and length above 0, and time from 0."
+            )
         if position.min() < 0 or position.max() > self.length:
             raise InputError(f"Positions must lie on the rod, from 0 to {self.length:g}.")
         return Compiled(_multiply, self._response(profile.shape[0], position, time), len(time))
@@ -47,7 +49,9 @@ class Heat(Model):
         trapezoid = np.r_[0.5, np.ones(size - 2), 0.5]
         amplitudes = mode(np.outer(waves, np.linspace(0, self.length, size)))
         amplitudes *= np.outer(trapezoid, trapezoid) * 2 / (size - 1)
-        decayed = mode(np.outer(position, waves)) * np.exp(-self.diffusivity * np.outer(time, waves**2))
+        decayed = mode(np.outer(position, waves)) * np.exp(
+            -self.diffusivity * np.outer(time, waves**2)
+        )
         return np.asarray(decayed @ amplitudes)
 
 

@@ -95,6 +95,7 @@ class Model(ABC):
     """A model that is more than a plain function: a formula, a built-in, a simulator."""
 
     warm_up: int = 0  # leading rows that are simulated but not compared
+    score = "R²"  # what its field calls the share of the variance that is explained
 
     @property
     def parameters(self) -> Mapping[str, Unknown]:

@@ -149,7 +149,9 @@ def _observations(observed: Any, names: Sequence[str] | None) -> tuple[Floats, t
             names = [str(name) for name in observed]
             columns = [np.asarray(observed[name], dtype=float) for name in observed]
             observed = np.stack(columns, axis=-1) if len(columns) > 1 else columns[0]
-        values: Floats = np.ma.filled(np.ma.array(observed, dtype=float, ndmin=1, copy=True), np.nan)
+        values: Floats = np.ma.filled(
+            np.ma.array(observed, dtype=float, ndmin=1, copy=True), np.nan
+        )
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(
             f"observed must be an array of numbers, NaN for missing: {error}"

@@ -76,7 +76,9 @@ class Linearised:
 
     def _slack(self, theta: Floats) -> Floats:
         values = theta[self.columns]
-        return np.maximum([values - self.lower, self.upper - values], 1e-16 * (self.upper - self.lower))
+        return np.maximum(
+            [values - self.lower, self.upper - values], 1e-16 * (self.upper - self.lower)
+        )
 
     def _descend(
         self, theta: Floats, step: Floats, weights: Floats, barrier: float, cost: float

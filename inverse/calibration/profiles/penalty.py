@@ -35,7 +35,9 @@ class Penalty:
         self.automatic = np.isnan(self.stated)
         rules = {alpha for alpha in alphas if isinstance(alpha, str)} - {"auto"}
         if len(rules) > 1:
-            raise InputError(f"Profiles share one rule for alpha, not {' and '.join(sorted(rules))}.")
+            raise InputError(
+                f"Profiles share one rule for alpha, not {' and '.join(sorted(rules))}."
+            )
         self.rule = rules.pop() if rules else "auto"
 
     def __bool__(self) -> bool:
@@ -52,7 +54,9 @@ class Penalty:
             for weight, terms in zip(weights, self._terms(points), strict=True)
         ]
 
-    def expand(self, theta: Floats, weights: Floats, expected: list[Any] | None = None) -> "Expansion":
+    def expand(
+        self, theta: Floats, weights: Floats, expected: list[Any] | None = None
+    ) -> "Expansion":
         """The gradient and Hessian at `theta`. `expected` is from the last step's `foresee`."""
         gradient, hessian = np.zeros(self.size), np.zeros((self.size, self.size))
         terms = list(self._terms(theta, expected))

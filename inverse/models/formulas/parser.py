@@ -89,7 +89,9 @@ class _Parser:
                 return self.postfix(node.operand, depth)
             case ast.UnaryOp(op=ast.USub()):
                 return [*self.postfix(node.operand, depth), Op.NEGATE]
-            case ast.BinOp(op=ast.Pow(), right=ast.Constant(int() | float() as n)) if n in SHORTCUTS:
+            case ast.BinOp(op=ast.Pow(), right=ast.Constant(int() | float() as n)) if (
+                n in SHORTCUTS
+            ):
                 return [*self.postfix(node.left, depth), *SHORTCUTS[n]]
             case ast.BinOp() if type(node.op) in OPERATORS:
                 left, right = self.postfix(node.left, depth), self.postfix(node.right, depth)

@@ -1,0 +1,148 @@
+"""The result of a calibration."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from inverse.calibration.named import ByName
+from inverse.calibration.profiles.alpha import Tradeoff
+from inverse.calibration.uncertainty import Uncertainty
+from inverse.problems.problem import Problem
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """The best parameters, and how far to trust them. Print it, or call `plot()`.
+
+    x: the values, laid out like `theta`. `params` has them by name.
+    fun: the minimum of χ² + α Ω, or of your own objective. With no σ known, χ² is the plain sum
+        of squares.
+    simulated: the model's outputs at `x`, shaped like `observed`.
+    alpha: each profile's α, and `tradeoff` the fits among which it was chosen.
+    optima: other parameters, by name, that fit about as well, each with its excess of χ².
+    nfev: the model's runs, those for the standard errors included. `failures` of them failed.
+    success: whether the search ended by itself rather than on its budget; `message` says how.
+    stage: the method that found `x`.
+    history: (k, 2), the number of runs and the objective at each improvement.
+    """
+
+    problem: Problem
+    x: Floats
+    fun: float
+    simulated: Floats
+    uncertainty: Uncertainty
+    alpha: dict[str, float]
+    tradeoff: Tradeoff | None
+    optima: list[tuple[dict[str, Any], float]]
+    nfev: int
+    failures: int
+    success: bool
+    message: str
+    stage: str
+    history: Floats
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The values by name: a number, or an array for a profile."""
+        values = self.problem.parameters.unpack(self.x)
+        return {name: float(v) if isinstance(v, float) else v for name, v in values.items()}
+
+    @property
+    def stderr(self) -> ByName:
+        """Standard errors, by position or name. Infinite for a value that `status` doubts."""
+        return ByName.of(self.uncertainty.stderr, self.problem.parameters)
+
+    @property
+    def status(self) -> dict[str, str]:
+        """For each single parameter: "fitted", or why it has no error bar."""
+        space = self.problem.parameters
+        return {n: self.uncertainty.status[space.slices[n].start].value for n in space.scalars}
+
+    @property
+    def correlation(self) -> Floats:
+        """Between the errors of the values, (d, d). NaN for a value with no error bar."""
+        return self.uncertainty.correlation
+
+    @property
+    def covariance(self) -> Floats:
+        stderr = self.uncertainty.stderr
+        with np.errstate(invalid="ignore"):
+            return np.where(
+                np.eye(len(stderr)), stderr**2, self.correlation * np.outer(stderr, stderr)
+            )
+
+    def interval(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
+        """Confidence intervals (low, high) by name, cut off at the bounds."""
+        from scipy import special
+
+        if not 0 < level < 1:
+            raise InputError(f"level is a fraction such as 0.95, not {level!r}.")
+        space, estimated = self.problem.parameters, self.problem.likelihood.unknown.any()
+        quantile = special.stdtrit(max(self.dof, 1) if estimated else np.inf, (1 + level) / 2)
+        reach = quantile * self.uncertainty.stderr
+        low, high = (
+            ByName.of(np.clip(end, space.lower, space.upper), space)
+            for end in (self.x - reach, self.x + reach)
+        )
+        return {name: (low[name], high[name]) for name in space}
+
+    @property
+    def residuals(self) -> Floats:
+        """Observed minus simulated. NaN where missing, and during the warm-up."""
+        return self.problem.likelihood.observed.reshape(self.simulated.shape) - self.simulated
+
+    @property
+    def dof(self) -> float:
+        """Observations less the effective number of parameters."""
+        return self.problem.likelihood.count - self.uncertainty.fitted
+
+    @property
+    def chi2(self) -> float:
+        """The sum of squared residuals in units of the noise, stated or estimated."""
+        return float(np.sum(self.uncertainty.likelihood.whiten(self.simulated.ravel()) ** 2))
+
+    @property
+    def outputs(self) -> dict[str, dict[str, float]]:
+        """For each output: `rmse`, `r2` (which hydrologists call NSE) and the typical `sigma`."""
+        likelihood, scores = self.uncertainty.likelihood, {}
+        residuals = self.residuals.reshape(likelihood.observed.shape)
+        for k, name in enumerate(self.problem.output_names):
+            if (rows := likelihood.present[:, k]).any():
+                squares, spread = (
+                    np.mean(residuals[rows, k] ** 2),
+                    likelihood.observed[rows, k].var(),
+                )
+                scores[name] = {
+                    "rmse": float(np.sqrt(squares)),
+                    "r2": float(1 - squares / spread) if spread else np.nan,
+                    "sigma": float(np.median(likelihood.sigma[rows, k])),
+                }
+        return scores
+
+    @property
+    def cautions(self) -> list[str]:
+        """Reasons to doubt the values or their error bars, each with a remedy."""
+        from inverse.calibration.summary import cautions
+
+        return cautions(self)
+
+    def predict(self, inputs: Any) -> Floats:
+        """The fitted model at other inputs."""
+        return self.problem.at(inputs).simulate(self.x)
+
+    def plot(self, x: Any = None, xlabel: str | None = None) -> "Figure":
+        """Fit, residuals, profiles and convergence. `x` places the rows, for example on dates."""
+        from inverse.calibration.plots import overview
+
+        return overview(self, x, xlabel)
+
+    def __repr__(self) -> str:
+        from inverse.calibration.summary import describe
+
+        return "\n".join([describe(self), *(f"Caution: {text}" for text in self.cautions)])

@@ -1,0 +1,173 @@
+"""`calibrate`: the steps from a problem to its best fit."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.calibration.fit import Fit
+from inverse.calibration.profiles.descent import Descent, descend, runs_per_round, slopes_at
+from inverse.calibration.search import Objective, Search
+from inverse.calibration.uncertainty import Uncertainty, judge, unjudged
+from inverse.problems.derivatives import SAMPLES, differentiable, jacobian, magnitudes
+from inverse.problems.problem import Problem
+from inverse.problems.runs import Checkpoint
+from metaheuristics import Method
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.support.errors import InputError
+
+EQUAL_FIT = 6.0  # an excess of χ² that the data cannot rule out
+MAX_OPTIMA = 5
+PROFILE_SEARCH = 100  # runs per unknown in which to beat the descent on a nonlinear model
+
+
+def calibrate(
+    problem: Problem,
+    method: str | Method = "auto",
+    *,
+    max_evals: int | None = None,
+    x0: Mapping[str, ArrayLike] | ArrayLike | None = None,
+    objective: Objective | None = None,
+    workers: Any = 1,
+    batch_size: int | None = None,
+    callback: Callable[..., Any] | None = None,
+    checkpoint: Checkpoint = None,
+    rng: Seed = None,
+) -> Fit:
+    """Find the parameters that best explain the observations, from their bounds alone.
+
+    method: the name or settings of an optimiser, as for `metaheuristics.minimize`.
+    max_evals: a limit on the runs of the model, those for the error bars included. Without one,
+        the search stops when more is unlikely to pay.
+    x0: a first guess, by name or as `theta`. The search still covers the whole box.
+    objective: `objective(simulated, observed)`, to minimise in place of χ². It gets the rows that
+        are compared. The fit then has no error bars.
+    workers: a count, an Executor or a Dask client. `batch_size` is the number of runs at a time.
+    callback: is told of the optimiser's progress, as in `metaheuristics.minimize`.
+    checkpoint: a journal of the model's runs. The same call resumes from it, and a call with other
+        data, noise or settings reuses whichever runs it asks for again.
+    """
+    space = problem.parameters
+    start = space.pack(x0) if x0 is not None else space.start if space.has_start else None
+    _check(problem, max_evals)
+    with problem.runs(workers, checkpoint) as run:
+        options = {"batch_size": run.batch_size(batch_size), "callback": callback}
+        search = Search(problem, run, run.seed(rng), max_evals or math.inf, objective, options)
+        if search.penalty and objective is None:
+            return _fit(search, *_regularise(search, method, start))
+        if search.penalty.automatic.any():
+            raise InputError("With your own objective, give each regulariser its alpha.")
+        return _fit(search, _optimise(search, method, start))
+
+
+def _check(problem: Problem, max_evals: int | None) -> None:
+    if not problem.likelihood.count:
+        raise InputError("Every observation is missing, so there is nothing to fit.")
+    if not problem.parameters.free.any():
+        raise InputError("Every parameter is fixed. Give bounds for those to fit.")
+    if max_evals is not None and not max_evals >= 2:
+        raise InputError(f"max_evals must be at least 2, not {max_evals!r}.")
+
+
+def _optimise(search: Search, method: str | Method, start: Floats | None) -> Uncertainty:
+    problem, columns = search.problem, len(differentiable(search.problem))
+    judged = search.objective is None and 0 < 8 * columns <= search.budget
+    keep = min(SAMPLES * columns, search.budget / 4) if judged else 0
+    reweighs = search.likelihood.reweighs and search.objective is None
+    search.explore(method, start, (search.left - keep) * (0.6 if reweighs else 1))
+    if reweighs:
+        search.reweigh(keep)
+        if search.budget == math.inf:  # under the right weights, another optimum may be the best
+            search.explore(method, search.theta)
+            search.reweigh(keep)
+    theta, outputs = search.theta, search.outputs
+    if judged:
+        slopes = jacobian(problem, search.run, theta, outputs, search.left)
+        if np.isfinite(slopes.slopes).all():
+            return judge(problem, search.likelihood, theta, outputs, slopes)
+    fitted = int(problem.parameters.free.sum())
+    return unjudged(problem, search.likelihood.estimated(outputs, fitted), theta)
+
+
+def _regularise(
+    search: Search, method: str | Method, start: Floats | None
+) -> tuple[Uncertainty, Descent]:
+    """Descend, which also settles α. Then let the optimiser search the box under that α."""
+    problem, needed = search.problem, runs_per_round(search) + 1
+    if search.budget < needed:
+        raise InputError(f"A profile of this size needs max_evals of at least {needed:,}.")
+    search.begin(start)
+    descent = descend(search)
+    integers = (problem.parameters.integer & problem.parameters.free).any()
+    if search.left > 2 * needed and (method != "auto" or integers or not descent.linear):
+        before = search.cost
+        if method == "auto":
+            share = (
+                PROFILE_SEARCH * problem.parameters.size if search.budget == math.inf else math.inf
+            )
+            search.explore(method, search.theta, min(share, (search.left - needed) / 2))
+            if search.cost < before * (1 - 1e-4):
+                descent = descend(search)
+        else:
+            search.explore(method, start, search.left - needed)
+            descent = descent._replace(
+                jacobian=descent.jacobian if descent.linear else slopes_at(search)
+            )
+    theta = search.theta
+    stiffness = search.penalty.expand(theta, search.weights).hessian / 2
+    found = judge(problem, search.likelihood, theta, search.outputs, descent.jacobian, stiffness)
+    return found, descent if method == "auto" or not search.result else descent._replace(history=[])
+
+
+def _fit(search: Search, uncertainty: Uncertainty, descent: Descent | None = None) -> Fit:
+    result = search.result
+    units = 1.0 if search.objective else search.likelihood.scale**2
+    if descent and descent.history:
+        history, success, stage = np.array(descent.history), descent.converged, "gauss-newton"
+        message = "Converged." if success else "The descent had not converged."
+    else:
+        assert result is not None
+        history, success, stage, message = (
+            result.history,
+            result.success,
+            result.stage,
+            result.message,
+        )
+    return Fit(
+        problem=search.problem,
+        x=search.theta,
+        fun=search.cost * units,
+        simulated=search.outputs.reshape(search.problem.observed.shape),
+        uncertainty=uncertainty,
+        alpha={
+            p.name: float(w * units)
+            for p, w in zip(search.penalty.parts, search.weights, strict=True)
+        },
+        tradeoff=descent.tradeoff if descent else None,
+        optima=_rivals(search, uncertainty),
+        nfev=search.run.count,
+        failures=search.run.failures,
+        success=bool(success),
+        message=message,
+        stage=stage,
+        history=history * [1, units],
+    )
+
+
+def _rivals(search: Search, uncertainty: Uncertainty) -> list[tuple[dict[str, Any], float]]:
+    """The optima of about equal fit that lie well outside each other's error bars."""
+    result, space = search.result, search.problem.parameters
+    if result is None or search.objective:
+        return []
+    variance = (uncertainty.likelihood.scale / search.explored.scale) ** 2
+    apart = 3 * uncertainty.stderr + 1e-3 * magnitudes(search.problem, search.theta)
+    apart[space.integer] = 0.5
+    kept, rivals = [search.theta, result.x], []
+    for theta, value in result.optima:
+        excess = (value - result.fun) / variance
+        if excess < EQUAL_FIT and all((np.abs(theta - other) > apart).any() for other in kept):
+            kept.append(theta)
+            rivals.append((space.unpack(theta), float(excess)))
+    return rivals[:MAX_OPTIMA]

@@ -1,0 +1,34 @@
+"""An array of one figure per parameter, which can also be asked by name."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from inverse.problems.parameters import Profile, Space
+from metaheuristics.compiled.arrays import Floats
+
+
+class ByName(np.ndarray[Any, np.dtype[np.float64]]):
+    """Laid out like `theta` along its last axis: `stderr[1]` and `stderr["k"]` both work."""
+
+    _places: dict[str, tuple[slice, tuple[int, ...]]]
+
+    @classmethod
+    def of(cls, values: Floats, space: Space) -> Self:
+        named = values.view(cls)
+        shapes = {name: u.shape if isinstance(u, Profile) else () for name, u in space.items()}
+        named._places = {name: (space.slices[name], shapes[name]) for name in space}
+        return named
+
+    def __getitem__(self, key: Any) -> Any:
+        values = np.asarray(self)
+        if not isinstance(key, str):
+            return values[key]
+        place, shape = self._places[key]
+        return values[..., place].reshape(values.shape[:-1] + shape)[()]
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]  # arithmetic gives a plain array
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))

@@ -1,0 +1,111 @@
+"""Regularised Gauss-Newton: linearise the model, choose α on the tangent, step, and repeat."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from inverse.calibration.profiles.alpha import Tradeoff, choose
+from inverse.calibration.profiles.linearised import Linearised
+from inverse.calibration.search import Search, settled
+from inverse.problems.derivatives import Jacobian, differences, differentiable
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import RunError
+from metaheuristics.support.progress import track
+
+MAX_ROUNDS = 40
+STEP = 1e-3
+HALVINGS = 12
+CONVERGED = 1e-3  # of the noise variance: a squared change of the fit that no longer matters
+
+
+class Descent(NamedTuple):
+    tradeoff: Tradeoff | None  # None if every α was given
+    jacobian: Jacobian  # at the last point but one
+    linear: bool  # the first tangent was exact, so the problem is convex and this is its optimum
+    converged: bool
+    history: list[tuple[int, float]]
+
+
+def runs_per_round(search: Search) -> int:
+    return 2 * len(differentiable(search.problem)) + HALVINGS
+
+
+def descend(search: Search) -> Descent:
+    """Go downhill from `search.theta`, and leave the weights of the penalty in `search`."""
+    history, jacobian, linear, converged = [], None, True, False
+    with track("regularising") as update:
+        for _ in range(MAX_ROUNDS):
+            if jacobian is None or not linear:
+                jacobian = slopes_at(search)
+            tangent = _tangent(search, jacobian)
+            tradeoff, proposal, fitted = _propose(search, tangent)
+            origin, outputs, likelihood = search.theta, search.outputs, search.likelihood
+            whole = _step(search, proposal)
+            change = (search.theta - origin)[tangent.columns] @ jacobian.slopes
+            if likelihood.reweighs:
+                search.likelihood = likelihood.estimated(search.outputs, fitted)
+            surprise, moved = (
+                _size(search, part, fitted) for part in (search.outputs - outputs - change, change)
+            )
+            linear &= whole and surprise < CONVERGED
+            history.append((search.run.count, search.cost))
+            update(search.run.count, history[-1][1])
+            still = moved < CONVERGED or (linear and not likelihood.loss)
+            converged = still and settled(likelihood, search.likelihood)
+            if converged or search.left < runs_per_round(search):
+                break
+    assert jacobian is not None
+    return Descent(tradeoff, jacobian, linear, converged, history)
+
+
+def slopes_at(search: Search) -> Jacobian:
+    problem, columns = search.problem, differentiable(search.problem)
+    jacobian = differences(problem, search.run, search.theta, search.outputs, STEP, 2, columns)
+    if np.isnan(jacobian.slopes).all():
+        raise RunError("The model fails all around this profile. Give the profile another start.")
+    return jacobian._replace(slopes=np.nan_to_num(jacobian.slopes))  # the penalty fills a gap
+
+
+def _tangent(search: Search, jacobian: Jacobian) -> Linearised:
+    likelihood, problem = search.likelihood, search.problem
+    white = likelihood.whiten(search.outputs)[0]
+    pull, _ = likelihood.influence(white)
+    roots = np.sqrt(np.divide(pull, white, out=np.ones_like(white), where=np.abs(white) > 1e-3))
+    slopes = likelihood.whiten_changes(jacobian.slopes) * roots
+    columns = differentiable(problem)
+    return Linearised(
+        problem.parameters, search.penalty, search.theta, columns, white * roots, slopes
+    )
+
+
+def _propose(search: Search, tangent: Linearised) -> tuple[Tradeoff | None, Floats, float]:
+    """Set the weights, and return the tangent's optimum with its effective number of parameters."""
+    tradeoff, start, search.weights = None, search.theta, search.stated_weights()
+    if search.penalty.automatic.any():
+        rule = search.penalty.rule
+        if rule == "auto":
+            rule = "gcv" if search.likelihood.unknown.any() else "discrepancy"
+        tradeoff, start = choose(tangent, search.weights, rule, search.likelihood.count)
+        search.weights = tradeoff.weights[tradeoff.chosen]
+    solution = tangent.solve(search.weights, start, tolerance=1e-11)
+    return tradeoff, solution.theta, solution.fitted
+
+
+def _step(search: Search, proposal: Floats) -> bool:
+    """Move as far towards the proposal as lowers the cost, and say whether that was all the way."""
+    cost = search.cost
+    for halvings in range(HALVINGS):
+        trial = (search.theta + (proposal - search.theta) / 2**halvings)[None]
+        trial = trial.clip(search.problem.parameters.lower, search.problem.parameters.upper)
+        if search.problem.allows(trial)[0]:
+            outputs = search.run(trial)
+            if search.costs(trial, outputs)[0] <= cost * (1 + 1e-9):
+                search.theta, search.outputs = trial[0], outputs[0]
+                return halvings == 0
+    return False
+
+
+def _size(search: Search, change: Floats, fitted: float) -> float:
+    """The squared size of a change of the outputs, in units of the noise."""
+    likelihood = search.likelihood.estimated(search.outputs, fitted)
+    return float(np.sum(likelihood.whiten_changes(change) ** 2))

@@ -1,0 +1,167 @@
+"""The state of one calibration, and the optimiser runs that advance it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from inverse.calibration.objective import compiled_residuals
+from inverse.calibration.profiles.penalty import Penalty
+from inverse.models.model import Compiled
+from inverse.problems.noise import Likelihood
+from inverse.problems.parameters import Parameter, Space
+from inverse.problems.problem import Problem
+from inverse.problems.runs import Runs
+from metaheuristics import Integer, LevenbergMarquardt, Real, Result, least_squares, minimize
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError, RunError
+
+Objective = Callable[[Floats, Floats], float]
+MAX_REWEIGHTINGS = 30
+START_TRIES = 30
+
+
+def search_bounds(space: Space) -> list[Real | Integer]:
+    """The box as the optimisers take it."""
+    bounds: list[Real | Integer] = []
+    for name, unknown in space.items():
+        low, high = unknown.bounds
+        if not isinstance(unknown, Parameter):
+            bounds += [Real(low, high, log=False)] * len(space.lower[space.slices[name]])
+        elif unknown.integer:
+            bounds.append(Integer(int(low), int(high)))
+        else:
+            bounds.append(Real(low, high, log=unknown.log))
+    return bounds
+
+
+@dataclass
+class Search:
+    """`theta` is the best point so far under the current `likelihood` and penalty `weights`."""
+
+    problem: Problem
+    run: Runs
+    rng: np.random.Generator
+    budget: float = math.inf
+    objective: Objective | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # for every optimiser run
+
+    def __post_init__(self) -> None:
+        self.likelihood = self.problem.likelihood
+        self.penalty = Penalty(self.problem.parameters)
+        self.weights = self.stated_weights()
+        self.theta = self.problem.parameters.start
+        self.outputs = np.empty(0)  # of the run at theta
+        self.result: Result | None = None  # of the last search of the whole box
+        self.explored = self.likelihood  # under which that search ran
+
+    @property
+    def left(self) -> float:
+        return self.budget - self.run.count
+
+    def stated_weights(self) -> Floats:
+        """With no σ known, α weighs against the plain sum of squares, whatever σ's estimate."""
+        return self.penalty.stated / (1.0 if self.objective else self.likelihood.scale**2)
+
+    @property
+    def cost(self) -> float:
+        return float(self.costs(self.theta[None], self.outputs[None])[0])
+
+    def begin(self, start: Floats | None) -> None:
+        """Move to the start, or failing that to another point with flat profiles that runs."""
+        space = self.problem.parameters
+        quantiles = self.rng.random((START_TRIES, space.size))
+        for name in space.profiles:
+            quantiles[:, space.slices[name]] = quantiles[:, [space.slices[name].start]]
+        points = np.vstack([space.start if start is None else start, space.from_unit(quantiles)])
+        for theta in points[self.problem.allows(points)][: int(min(self.left, len(points)))]:
+            self.move(theta)
+            if np.isfinite(self.outputs[self.likelihood.needed]).all():
+                return
+        self.run.explain_failure()
+        raise RunError("Found no flat profile at which the model runs. Give the profile a start.")
+
+    def move(self, theta: Floats) -> None:
+        self.theta, self.outputs = theta, self.run(theta[None])[0]
+
+    def costs(self, points: Floats, outputs: Floats) -> Floats:
+        """What is minimised, given the runs at points (n, d). It is infinite for a failed run."""
+        if self.objective is None:
+            costs = (self.likelihood.residuals(outputs) ** 2).sum(axis=1)
+        else:
+            costs = np.array([self._own_cost(self.objective, run) for run in outputs])
+        for part in self.penalty.residuals(points, self.weights):
+            costs += (part**2).sum(axis=1)
+        return np.where(np.isfinite(costs), costs, np.inf)
+
+    def explore(self, method: Any, x0: Floats | None, max_evals: float = math.inf) -> None:
+        """Search the whole box."""
+        self.result, self.explored = self._optimise(method, x0, max_evals), self.likelihood
+
+    def reweigh(self, keep: float) -> None:
+        """Estimate the noise and refit, in turns, until they agree or only `keep` runs are left."""
+        fitted = int(self.problem.parameters.free.sum())
+        for _ in range(MAX_REWEIGHTINGS):
+            before, self.likelihood = (
+                self.likelihood,
+                self.likelihood.estimated(self.outputs, fitted),
+            )
+            if settled(before, self.likelihood) or self.left - keep < 2 * fitted + 2:
+                return
+            self._optimise(LevenbergMarquardt(restarts=False), self.theta, self.left - keep)
+
+    def _optimise(self, method: Any, x0: Floats | None, max_evals: float) -> Result:
+        problem, model = self.problem, self.problem.forward
+        options = self.options | {
+            "method": method,
+            "x0": x0,
+            "max_evals": None if max_evals == math.inf else max(1, int(max_evals) - 1),
+            "constraints": [problem.constraints.margins] if problem.constraints else [],
+            "rng": self.rng.spawn(1)[0],
+        }
+        bounds = search_bounds(problem.parameters)
+        try:
+            if self.objective is not None:
+                result = minimize(self._costs, bounds, vectorized=True, **options)
+            elif isinstance(model, Compiled) and self.run.threads and not self.penalty:
+                residuals = compiled_residuals(model, self.likelihood.misfit)
+                result = least_squares(residuals, bounds, workers=self.run.threads, **options)
+                self.run.count += result.nfev
+                self.run.failures += result.failures
+            else:
+                result = least_squares(self._residuals, bounds, vectorized=True, **options)
+        except RunError:
+            self.run.explain_failure()
+            raise
+        self.move(result.x)
+        return result
+
+    def _residuals(self, candidates: Floats) -> Floats:
+        residuals = self.likelihood.residuals(self.run(candidates.T))
+        if self.penalty:
+            residuals = np.hstack([residuals, *self.penalty.residuals(candidates.T, self.weights)])
+        return residuals.T
+
+    def _costs(self, candidates: Floats) -> Floats:
+        return self.costs(candidates.T, self.run(candidates.T))
+
+    def _own_cost(self, objective: Objective, outputs: Floats) -> float:
+        if not np.isfinite(outputs[self.likelihood.needed]).all():
+            return math.inf
+        shape = self.problem.observed.shape
+        rows = self.likelihood.present.reshape(shape[0], -1).any(axis=1)
+        try:
+            return float(objective(outputs.reshape(shape)[rows], self.problem.observed[rows]))
+        except Exception as error:
+            raise InputError(
+                f"objective(simulated, observed) must return one number, but: {error!r}"
+            ) from error
+
+
+def settled(before: Likelihood, after: Likelihood) -> bool:
+    """Whether a new estimate of the noise is too close to the last to move the fit."""
+    ratios = (after.sigma / before.sigma)[before.present]
+    shift = np.abs(after.correlation - before.correlation) / (1 - before.correlation**2)
+    return bool(np.abs(ratios - 1).max() < 2e-3 and shift.max() < 2e-3)

@@ -1,0 +1,151 @@
+"""A fit in words: the table that a scientist reads, and the reasons to doubt it."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from inverse.calibration.uncertainty import Status
+
+if TYPE_CHECKING:
+    from inverse.calibration.fit import Fit
+
+STRONG_CORRELATION = 0.95
+SIGNIFICANT = 3.3  # standard deviations: one sound fit in a thousand is doubted by chance
+RULES = {"discrepancy": "the discrepancy principle", "gcv": "GCV", "l-curve": "the L-curve"}
+ADVICE = {
+    Status.LOWER: "Widen the bounds, or fix it there.",
+    Status.UPPER: "Widen the bounds, or fix it there.",
+    Status.CONSTRAINED: "The data would go beyond it.",
+    Status.UNDETERMINED: "Other values fit as well: fix a parameter, or add other data.",
+}
+
+
+def describe(fit: "Fit") -> str:
+    rows = [("", "value", "± std. error", "95% interval", "")] * bool(fit.status) + parameter_rows(
+        fit
+    )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = [*table, *_profiles(fit), *_correlations(fit), *_quality(fit)]
+    failed = f", {fit.failures:,} failed" if fit.failures else ""
+    heading = f"Fit to {fit.problem.likelihood.count:,} observations ({fit.nfev:,} runs{failed})"
+    return "\n  ".join([heading, *lines])
+
+
+def parameter_rows(fit: "Fit") -> list[tuple[str, str, str, str, str]]:
+    """Name, value, error, interval and unit as text, to the digits that the error supports."""
+    rows, values, stderr, intervals = [], fit.params, fit.stderr, fit.interval()
+    for name, parameter in fit.problem.parameters.scalars.items():
+        status, value, error = fit.status[name], values[name], stderr[name]
+        if status == Status.FITTED:
+            low, high = (_rounded(end, error) for end in intervals[name])
+            cells = _rounded(value, error), f"± {_rounded(error, error)}", f"{low} to {high}"
+        else:
+            cells = f"{value:.6g}", "integer" if parameter.integer else status, ""
+        rows.append((name, *cells, parameter.unit))
+    return rows
+
+
+def cautions(fit: "Fit") -> list[str]:
+    found = [*_doubted(fit), *_noise(fit)]
+    for values, excess in fit.optima:
+        found.append(f"Another optimum fits about as well (χ² +{excess:.2f}){_listed(values)}.")
+    if not fit.success:
+        found.append("The search was cut short, so a better fit may exist. Raise max_evals.")
+    if fit.failures > fit.nfev / 2:
+        found.append("Most runs failed, so much of the range went unsearched. Narrow the bounds.")
+    if any(parameter.prior is not None for parameter in fit.problem.parameters.scalars.values()):
+        found.append("A best fit takes no account of the priors, only of the bounds.")
+    return found
+
+
+def _rounded(value: float, error: float) -> str:
+    """To the second digit of the error."""
+    if value == 0 or not 0 < error < math.inf:
+        return f"{value:.10g}"
+    place, size = math.floor(math.log10(error)) - 1, math.floor(math.log10(abs(value)))
+    place = max(place, size - 9)
+    if place >= -8 and size < 6:
+        return f"{round(value, -place):.{max(0, -place)}f}"
+    return f"{value:.{max(0, size - place)}e}"
+
+
+def _listed(values: dict[str, Any]) -> str:
+    single = [f"{name} = {value:.5g}" for name, value in values.items() if np.ndim(value) == 0]
+    return f": {', '.join(single)}" if single else ""
+
+
+def _profiles(fit: "Fit") -> Iterator[str]:
+    for name, profile in fit.problem.parameters.profiles.items():
+        values, error = fit.params[name], np.median(fit.stderr[name])
+        size = " × ".join(map(str, profile.shape))
+        text = f"{name}: {size} values from {values.min():.4g} to {values.max():.4g} {profile.unit}"
+        text = text.rstrip() + (f", typically ± {error:.2g}" if np.isfinite(error) else "")
+        if name in fit.alpha and profile.regulariser:
+            chosen = fit.tradeoff and isinstance(profile.regulariser.alpha, str)
+            how = f" by {RULES[fit.tradeoff.rule]}" if fit.tradeoff and chosen else ""
+            text += f"; α = {fit.alpha[name]:.3g}{how}"
+        yield text
+    if fit.alpha and Status.UNJUDGED not in fit.uncertainty.status:
+        yield f"The data determine about {fit.uncertainty.fitted:.1f} independent numbers."
+
+
+def _correlations(fit: "Fit") -> Iterator[str]:
+    space = fit.problem.parameters
+    pairs = [
+        (abs(value), f"{first} and {second} ({value:+.3f})")
+        for first, second in itertools.combinations(space.scalars, 2)
+        if abs(value := fit.correlation[space.slices[first].start, space.slices[second].start])
+        > STRONG_CORRELATION
+    ]
+    if pairs:
+        yield "Strongly correlated: " + ", ".join(text for _, text in sorted(pairs)[:-4:-1])
+
+
+def _quality(fit: "Fit") -> Iterator[str]:
+    likelihood, names = fit.uncertainty.likelihood, fit.problem.output_names
+    for name, scores in fit.outputs.items():
+        k = names.index(name)
+        text = f"RMS error {scores['rmse']:.3g}, {getattr(fit.problem.model, 'score', 'R²')} {scores['r2']:.4f}"
+        if likelihood.unknown[k] and fit.dof > 0:
+            text += f", estimated σ {scores['sigma']:.3g}"
+        if likelihood.fits_correlation:
+            text += f", serial correlation {likelihood.correlation[k]:.2f}"
+        yield f"{name}: {text}" if len(names) > 1 else text
+    if not likelihood.unknown.any():
+        yield f"χ² {fit.chi2:.4g} on {fit.dof:.0f} degrees of freedom"
+
+
+def _doubted(fit: "Fit") -> Iterator[str]:
+    space, status = fit.problem.parameters, fit.uncertainty.status
+    for doubt, advice in ADVICE.items():
+        names = [name for name in space.scalars if fit.status[name] == doubt]
+        for name in space.profiles if doubt == Status.UNDETERMINED else ():
+            if count := status[space.slices[name]].count(doubt):
+                names.append(f"{name} at {count} of its points")
+        if names:
+            yield f"{doubt.capitalize()}: {', '.join(names)}. {advice}"
+
+
+def _noise(fit: "Fit") -> Iterator[str]:
+    likelihood = fit.uncertainty.likelihood
+    if fit.dof < 1 or likelihood.loss or not np.isfinite(fit.correlation).any():
+        return
+    ratio, spread = fit.chi2 / fit.dof, 2 / (9 * fit.dof)
+    excess = (ratio ** (1 / 3) - 1 + spread) / math.sqrt(spread)  # Wilson and Hilferty's normal
+    if not likelihood.unknown.any() and excess > SIGNIFICANT:
+        yield (
+            f"The residuals are {math.sqrt(ratio):.3g} times what sigma allows, so the model or "
+            "sigma is wrong, and the error bars too narrow. Leave sigma out to have it estimated."
+        )
+    white = likelihood.whiten(fit.simulated.ravel()).reshape(likelihood.observed.shape)
+    serial = np.sum(white[1:] * white[:-1]) / (np.sum(white**2) or 1.0)
+    exact = all(scores["r2"] > 1 - 1e-10 for scores in fit.outputs.values())
+    if serial > max(0.2, SIGNIFICANT / math.sqrt(likelihood.count)) and not exact:
+        yield (
+            f"Successive residuals are correlated ({serial:.2f}), so the error bars are too narrow. "
+            "The model may lack a term; if not, set the noise's correlation to 'fit'."
+        )

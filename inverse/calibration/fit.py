@@ -8,6 +8,7 @@ import numpy as np
 from inverse.calibration.named import ByName
 from inverse.calibration.profiles.alpha import Tradeoff
 from inverse.calibration.uncertainty import Uncertainty
+from inverse.models.model import Model
 from inverse.problems.problem import Problem
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.support.errors import InputError
@@ -124,6 +125,11 @@ class Fit:
                     "sigma": float(np.median(likelihood.sigma[rows, k])),
                 }
         return scores
+
+    @property
+    def score_name(self) -> str:
+        """What the model's field calls `r2`."""
+        return getattr(self.problem.model, "score", Model.score)
 
     @property
     def cautions(self) -> list[str]:

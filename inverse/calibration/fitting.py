@@ -51,7 +51,7 @@ def calibrate(
     """
     space = problem.parameters
     start = space.pack(x0) if x0 is not None else space.start if space.has_start else None
-    _check(problem, max_evals)
+    check(problem, max_evals)
     with problem.runs(workers, checkpoint) as run:
         options = {"batch_size": run.batch_size(batch_size), "callback": callback}
         search = Search(problem, run, run.seed(rng), max_evals or math.inf, objective, options)
@@ -62,7 +62,8 @@ def calibrate(
         return _fit(search, _optimise(search, method, start))
 
 
-def _check(problem: Problem, max_evals: int | None) -> None:
+def check(problem: Problem, max_evals: int | None) -> None:
+    """Refuse what cannot be calibrated."""
     if not problem.likelihood.count:
         raise InputError("Every observation is missing, so there is nothing to fit.")
     if not problem.parameters.free.any():

@@ -109,7 +109,7 @@ def _quality(fit: "Fit") -> Iterator[str]:
     likelihood, names = fit.uncertainty.likelihood, fit.problem.output_names
     for name, scores in fit.outputs.items():
         k = names.index(name)
-        text = f"RMS error {scores['rmse']:.3g}, {getattr(fit.problem.model, 'score', 'R²')} {scores['r2']:.4f}"
+        text = f"RMS error {scores['rmse']:.3g}, {fit.score_name} {scores['r2']:.4f}"
         if likelihood.unknown[k] and fit.dof > 0:
             text += f", estimated σ {scores['sigma']:.3g}"
         if likelihood.fits_correlation:

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from numba.extending import is_jitted
@@ -44,4 +45,6 @@ def bind(model: Model | Callable[..., Any], setting: Setting, vectorized: bool =
     call = Call.of(getattr(model, "py_func", model), setting)
     if is_jitted(model) and not vectorized and (forward := compiled(model, call, setting)):
         return forward
-    return Interpreted(model, call, setting, setting.size, vectorized)
+    # A journal knows a model by what it holds, and must outlive a change of bounds or of alpha.
+    bare = replace(setting, parameters=setting.parameters.layout())
+    return Interpreted(model, call, bare, setting.size, vectorized)

@@ -51,6 +51,7 @@ class Likelihood:
     fits_correlation: bool
     cholesky: Floats
     loss: int
+    relative: float  # the share of each observed value that is part of `sigma`
 
     @classmethod
     def of(cls, noise: Noise, observed: Floats, names: Sequence[str]) -> "Likelihood":
@@ -67,7 +68,8 @@ class Likelihood:
         else:
             sigma, cholesky = _factor(noise, observed.ravel())
         sigma, present = sigma.reshape(table.shape), ~np.isnan(table)
-        is_unknown = np.asarray((np.isnan(sigma) | ~present).all(axis=0))
+        unstated = np.isnan(sigma)
+        is_unknown = np.asarray(unstated.any(axis=0) & (unstated | ~present).all(axis=0))
         sigma = np.where(is_unknown, _spread(table), sigma)
         bad = present & ~((sigma > 0) & (sigma < np.inf))
         if bad.any():
@@ -78,7 +80,7 @@ class Likelihood:
             )
         correlations = np.full(len(names), float(correlation))
         loss = LOSSES.index(noise.loss)
-        return cls(table, sigma, is_unknown, correlations, fitted, cholesky, loss)
+        return cls(table, sigma, is_unknown, correlations, fitted, cholesky, loss, noise.relative)
 
     @cached_property
     def present(self) -> Flags:
@@ -150,15 +152,20 @@ class Likelihood:
         squares = (self.residuals(simulated) ** 2).sum(axis=1)
         return np.asarray(-(squares + self.count * math.log(2 * math.pi)) / 2 - determinant)
 
-    def sample(self, count: int, rng: Seed = None) -> Floats:
-        """Gaussian errors (count, m) to add to simulated outputs."""
+    def perturb(self, simulated: Floats, rng: Seed = None) -> Floats:
+        """What might be observed if these outputs (n, m) were the truth. The errors are Gaussian."""
+        count = len(simulated)
         errors = np.random.default_rng(rng).standard_normal((count, *self.observed.shape))
         if self.correlation.any():
             fresh = np.sqrt(1 - self.correlation**2)
             for row in range(1, len(self.observed)):
                 errors[:, row] = self.correlation * errors[:, row - 1] + fresh * errors[:, row]
         flat = errors.reshape(count, -1)
-        return (flat @ self.cholesky.T if len(self.cholesky) else flat) * self.sigma.ravel()
+        absolute = (self.sigma**2 - (self.relative * np.nan_to_num(self.observed)) ** 2).clip(0)
+        sigma = np.sqrt(absolute.ravel() + (self.relative * simulated) ** 2)
+        return np.asarray(
+            simulated + sigma * (flat @ self.cholesky.T if len(self.cholesky) else flat)
+        )
 
     def estimated(self, simulated: Floats, fitted: float) -> "Likelihood":
         """With what was unknown taken from the residuals of one run (m,) of `fitted` parameters."""

@@ -107,6 +107,12 @@ class Space(Mapping[str, Parameter | Profile]):
             for index in np.ndindex(getattr(unknown, "shape", ()))
         ]
 
+    def layout(self) -> "Space":
+        """The same names, shapes and kinds, without the bounds and all else that no run needs."""
+        bare: dict[str, Unknown] = dict.fromkeys(self, 0.0)
+        bare |= {name: Parameter((0, 0), integer=p.integer) for name, p in self.scalars.items()}
+        return Space(bare | {n: Profile(p.size, (0, 0), None) for n, p in self.profiles.items()})
+
     @property
     def has_start(self) -> bool:
         return any(unknown.start is not None for unknown in self.values())

@@ -1,0 +1,161 @@
+"""The `calibrate` task: the best fit of the study's problem."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
+
+from metaheuristics.support.errors import InputError, unknown
+from retrodict.report.blocks import Block, Caution, Facts, Grid, Heading, Plot
+from retrodict.study.section import Function
+from retrodict.study.study import PROBLEM_KEYS, Study
+from retrodict.study.task import Context, Outcome, Task
+
+if TYPE_CHECKING:
+    from inverse import Fit
+
+MAX_CORRELATIONS = 12  # parameters in the report's table
+
+
+class Calibrate(Task):
+    """Find the parameters that best explain the data, with their error bars."""
+
+    budgets = ("max_evals",)
+    needs = PROBLEM_KEYS
+
+    method: str = "auto"
+    """The optimiser: auto, aco, fuzzy-aco, mpca, cmaes, quasi-newton or levenberg-marquardt."""
+    settings: dict[str, Any] = {}
+    """The optimiser's own settings, such as `{particles: 6}` for mpca."""
+    max_evals: int | None = Field(None, ge=2)
+    """A limit on the runs of the model. Default: stop when more are unlikely to pay."""
+    batch_size: PositiveInt | None = None
+    """The number of runs at a time. Default: the optimiser's own, or enough for the workers."""
+    objective: Function | None = None
+    """`file.py:function` of (simulated, observed), to minimise in place of χ²."""
+
+    def check(self, study: Study) -> list[str]:
+        from inverse.calibration.fitting import check
+
+        self._method()
+        problem = study.problem
+        check(problem, self.max_evals)
+        free = int(problem.parameters.free.sum())
+        return [f"{free:,} unknowns from {problem.likelihood.count:,} observations"]
+
+    def run(self, context: Context) -> Outcome:
+        from inverse import calibrate
+        from inverse.calibration.summary import describe
+
+        fit = calibrate(
+            context.study.problem,
+            self._method(),
+            max_evals=self.max_evals,
+            objective=self.objective.load() if self.objective else None,
+            workers=context.workers,
+            batch_size=self.batch_size,
+            checkpoint=context.checkpoint,
+            rng=context.study.seed,
+        )
+        _write_tables(fit, context.study, context.folder)
+        return Outcome(_result(fit), describe(fit), list(_blocks(fit, context.study)))
+
+    def _method(self) -> Any:
+        from metaheuristics import METHODS
+
+        if self.method not in METHODS:
+            raise unknown("method", self.method, METHODS)
+        kind: Any = METHODS[self.method]
+        known = [field.name for field in dataclasses.fields(kind)]
+        for key in self.settings.keys() - set(known):
+            raise unknown(f"setting of {self.method}", key, known)
+        try:
+            return TypeAdapter(kind).validate_python(self.settings)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(f"settings: {fault['input']!r}: {fault['msg']}.") from None
+
+
+def _result(fit: "Fit") -> dict[str, Any]:
+    intervals, parameters = fit.interval(), {}
+    for name, value in fit.params.items():
+        parameters[name] = {"value": value, "stderr": fit.stderr[name], "interval": intervals[name]}
+        parameters[name] |= {"status": fit.status[name]} if name in fit.status else {}
+        parameters[name] |= {"alpha": fit.alpha[name]} if name in fit.alpha else {}
+    names, correlation = _correlations(fit)
+    return {
+        "parameters": parameters,
+        "correlation": {
+            n: dict(zip(names, correlation[k], strict=True)) for k, n in enumerate(names)
+        },
+        "outputs": fit.outputs,
+        "optima": [{"parameters": values, "excess_chi2": excess} for values, excess in fit.optima],
+        "objective": fit.fun,
+        **{key: getattr(fit, key) for key in ("chi2", "dof", "nfev", "failures", "success")},
+        **{key: getattr(fit, key) for key in ("message", "stage", "cautions")},
+    }
+
+
+def _correlations(fit: "Fit") -> tuple[list[str], Any]:
+    names = [name for name, status in fit.status.items() if status == "fitted"]
+    places = [fit.problem.parameters.slices[name].start for name in names]
+    return names, fit.correlation[places][:, places]
+
+
+def _write_tables(fit: "Fit", study: Study, folder: Path) -> None:
+    import numpy as np
+
+    from inverse.tables import write_table
+
+    problem, (label, axis) = fit.problem, study.axis
+    low, high = (
+        np.concatenate([np.ravel(ends[side]) for ends in fit.interval().values()])
+        for side in (0, 1)
+    )
+    parameters = {"name": problem.parameters.labels, "value": fit.x, "stderr": fit.stderr}
+    status = [status.value for status in fit.uncertainty.status]
+    write_table(
+        folder / "parameters.csv", parameters | {"low": low, "high": high, "status": status}
+    )
+    columns = {label: axis} | {name: study.table.values(name) for name in study.data.inputs}
+    kinds = {"": problem.observed, "_model": fit.simulated, "_residual": fit.residuals}
+    for k, name in enumerate(problem.output_names):
+        columns |= {name + kind: v.reshape(len(axis), -1)[:, k] for kind, v in kinds.items()}
+    write_table(folder / "fit.csv", columns)
+
+
+def _blocks(fit: "Fit", study: Study) -> Iterator[Block]:
+    from inverse.calibration import plots
+    from inverse.calibration.summary import parameter_rows
+
+    problem, (label, axis) = fit.problem, study.axis
+    yield from map(Caution, fit.cautions)
+    facts: dict[str, object] = {}
+    for name, scores in list(fit.outputs.items())[:2]:
+        facts |= {
+            f"{fit.score_name} of {name}": scores["r2"],
+            f"RMS error of {name}": scores["rmse"],
+        }
+    yield Facts(facts | {"Observations": problem.likelihood.count, "Model runs": fit.nfev})
+    if rows := parameter_rows(fit):
+        yield Grid(["Parameter", "Value", "Standard error", "95% interval", "Unit"], rows)
+    if panels := plots.profile_panels(fit):
+        caption = "The band holds if the truth is as regular as the penalty assumes."
+        yield Plot(plots.draw(panels), caption)
+    yield Heading("Fit and residuals")
+    panels = plots.data_panels(fit, *((None, None) if label == "row" else (axis, label)))
+    caption = "Residuals should scatter evenly about zero, with nineteen in twenty inside the band."
+    yield Plot(plots.draw(panels), caption)
+    names, correlation = _correlations(fit)
+    if 1 < len(names) <= MAX_CORRELATIONS:
+        table = [
+            [name, *(f"{c:+.2f}" for c in row)]
+            for name, row in zip(names, correlation, strict=True)
+        ]
+        yield Grid(["", *names], table, "Correlations between the errors of the parameters.")
+    yield Heading("Search")
+    yield f"{fit.message} The best point came from {fit.stage}."
+    if panels := plots.search_panels(fit):
+        yield Plot(plots.draw(panels), "A long flat end means that more runs found nothing better.")

@@ -28,7 +28,7 @@ class Fit:
     alpha: each profile's α, and `tradeoff` the fits among which it was chosen.
     optima: other parameters, by name, that fit about as well, each with its excess of χ².
     nfev: the model's runs, those for the standard errors included. `failures` of them failed.
-    success: whether the search ended by itself rather than on its budget; `message` says how.
+    success: False if the search was cut off before an optimum. `message` says why it ended.
     stage: the method that found `x`.
     history: (k, 2), the number of runs and the objective at each improvement.
     """

@@ -1,5 +1,6 @@
 """`calibrate`: the steps from a problem to its best fit."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,11 +13,14 @@ from inverse.calibration.profiles.descent import Descent, descend, runs_per_roun
 from inverse.calibration.search import Objective, Search
 from inverse.calibration.uncertainty import Uncertainty, judge, unjudged
 from inverse.problems.derivatives import SAMPLES, differentiable, jacobian, magnitudes
+from inverse.problems.parameters import Space
 from inverse.problems.problem import Problem
-from inverse.problems.runs import Checkpoint
-from metaheuristics import Method
+from metaheuristics import Auto, Method
 from metaheuristics.compiled.arrays import Floats, Seed
-from metaheuristics.support.errors import InputError
+from metaheuristics.execution.evaluator import Checkpoint
+from metaheuristics.execution.workers import Workers
+from metaheuristics.methods.registry import find_method
+from metaheuristics.support.errors import InputError, whole_number
 
 EQUAL_FIT = 6.0  # an excess of χ² that the data cannot rule out
 MAX_OPTIMA = 5
@@ -30,7 +34,7 @@ def calibrate(
     max_evals: int | None = None,
     x0: Mapping[str, ArrayLike] | ArrayLike | None = None,
     objective: Objective | None = None,
-    workers: Any = 1,
+    workers: Workers = 1,
     batch_size: int | None = None,
     callback: Callable[..., Any] | None = None,
     checkpoint: Checkpoint = None,
@@ -52,8 +56,12 @@ def calibrate(
     space = problem.parameters
     start = space.pack(x0) if x0 is not None else space.start if space.has_start else None
     check(problem, max_evals)
+    method = _aimed(find_method(method), space)
     with problem.runs(workers, checkpoint) as run:
-        options = {"batch_size": run.batch_size(batch_size), "callback": callback}
+        options = {
+            "batch_size": run.batch_size(batch_size, method.batch_size),
+            "callback": callback,
+        }
         search = Search(problem, run, run.seed(rng), max_evals or math.inf, objective, options)
         if search.penalty and objective is None:
             return _fit(search, *_regularise(search, method, start))
@@ -68,11 +76,19 @@ def check(problem: Problem, max_evals: int | None) -> None:
         raise InputError("Every observation is missing, so there is nothing to fit.")
     if not problem.parameters.free.any():
         raise InputError("Every parameter is fixed. Give bounds for those to fit.")
-    if max_evals is not None and not max_evals >= 2:
-        raise InputError(f"max_evals must be at least 2, not {max_evals!r}.")
+    if max_evals is not None and whole_number("max_evals", max_evals) < 2:
+        raise InputError("max_evals must be at least 2.")
 
 
-def _optimise(search: Search, method: str | Method, start: Floats | None) -> Uncertainty:
+def _aimed(method: Any, space: Space) -> Method:
+    """Ants that are pre-selected for smoothness are judged on the first profile."""
+    if space.profiles and getattr(method, "profile", ()) is None:
+        place = space.slices[next(iter(space.profiles))]
+        method = dataclasses.replace(method, profile=(place.start, place.stop))
+    return find_method(method)
+
+
+def _optimise(search: Search, method: Method, start: Floats | None) -> Uncertainty:
     problem, columns = search.problem, len(differentiable(search.problem))
     judged = search.objective is None and 0 < 8 * columns <= search.budget
     keep = min(SAMPLES * columns, search.budget / 4) if judged else 0
@@ -93,18 +109,19 @@ def _optimise(search: Search, method: str | Method, start: Floats | None) -> Unc
 
 
 def _regularise(
-    search: Search, method: str | Method, start: Floats | None
+    search: Search, method: Method, start: Floats | None
 ) -> tuple[Uncertainty, Descent]:
     """Descend, which also settles α. Then let the optimiser search the box under that α."""
     problem, needed = search.problem, runs_per_round(search) + 1
     if search.budget < needed:
         raise InputError(f"A profile of this size needs max_evals of at least {needed:,}.")
+    automatic = isinstance(method, Auto)
     search.begin(start)
     descent = descend(search)
     integers = (problem.parameters.integer & problem.parameters.free).any()
-    if search.left > 2 * needed and (method != "auto" or integers or not descent.linear):
+    if search.left > 2 * needed and (not automatic or integers or not descent.linear):
         before = search.cost
-        if method == "auto":
+        if automatic:
             share = (
                 PROFILE_SEARCH * problem.parameters.size if search.budget == math.inf else math.inf
             )
@@ -117,9 +134,9 @@ def _regularise(
                 jacobian=descent.jacobian if descent.linear else slopes_at(search)
             )
     theta = search.theta
-    stiffness = search.penalty.expand(theta, search.weights).hessian / 2
+    stiffness = search.penalty.stiffness(theta, search.weights)
     found = judge(problem, search.likelihood, theta, search.outputs, descent.jacobian, stiffness)
-    return found, descent if method == "auto" or not search.result else descent._replace(history=[])
+    return found, descent if automatic or not search.result else descent._replace(history=[])
 
 
 def _fit(search: Search, uncertainty: Uncertainty, descent: Descent | None = None) -> Fit:
@@ -150,7 +167,7 @@ def _fit(search: Search, uncertainty: Uncertainty, descent: Descent | None = Non
         optima=_rivals(search, uncertainty),
         nfev=search.run.count,
         failures=search.run.failures,
-        success=bool(success),
+        success=bool(success and (uncertainty.shortfall < 1 or search.budget == math.inf)),
         message=message,
         stage=stage,
         history=history * [1, units],

@@ -1,6 +1,5 @@
 """A compiled model's residuals, in the form in which the optimisers run them without Python."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numba
@@ -22,13 +21,10 @@ class Comparison(NamedTuple):
 
 
 def compiled_residuals(model: Compiled, misfit: Misfit) -> CompiledObjective:
-    comparison = Comparison(misfit, _pointer(model.simulate, numba.typeof(model.data)), model.data)
+    comparison = Comparison(
+        misfit, Pointer(model.simulate, (numba.typeof(model.data), MATRIX, MATRIX)), model.data
+    )
     return CompiledObjective(_evaluate, comparison, outputs=model.size, lanes=model.lanes)
-
-
-@functools.cache
-def _pointer(simulate: Any, data_type: Any) -> Pointer:
-    return Pointer(simulate, (data_type, MATRIX, MATRIX))
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from inverse.calibration.summary import RULES
+from metaheuristics.result import plot_history
 from metaheuristics.support.plots import figure
 
 if TYPE_CHECKING:
@@ -154,7 +155,4 @@ def _tradeoff(fit: "Fit", axes: "Axes") -> None:
 
 
 def _convergence(fit: "Fit", axes: "Axes") -> None:
-    runs, best = fit.history.T
-    axes.step([*runs, fit.nfev], [*best, best[-1]], where="post")
-    scale = "log" if best.min() > 0 else "linear"
-    axes.set(xlabel="model runs", ylabel="best objective so far", xscale="log", yscale=scale)
+    plot_history(axes, fit.history, fit.nfev, "best objective so far")

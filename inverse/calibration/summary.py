@@ -146,6 +146,6 @@ def _noise(fit: "Fit") -> Iterator[str]:
     exact = all(scores["r2"] > 1 - 1e-10 for scores in fit.outputs.values())
     if serial > max(0.2, SIGNIFICANT / math.sqrt(likelihood.count)) and not exact:
         yield (
-            f"Successive residuals are correlated ({serial:.2f}), so the error bars are too narrow. "
-            "The model may lack a term; if not, set the noise's correlation to 'fit'."
+            f"Successive residuals are correlated ({serial:.2f}), so the error bars are too "
+            "narrow. The model may lack a term; if not, set the noise's correlation to 'fit'."
         )

@@ -32,6 +32,7 @@ class Uncertainty(NamedTuple):
     status: list[Status]
     fitted: float  # the effective number of parameters
     likelihood: Likelihood  # with the noise that was unknown estimated
+    shortfall: float = 0.0  # the fall in χ² that one more Gauss-Newton step promises
 
 
 def unjudged(problem: Problem, likelihood: Likelihood, theta: Floats) -> Uncertainty:
@@ -55,7 +56,7 @@ def judge(
     jacobian: Jacobian,
     stiffness: Floats | None = None,
 ) -> Uncertainty:
-    """`stiffness` is half the Hessian of the penalty, which acts as a Gaussian prior would."""
+    """`stiffness` is the penalty's, which acts as a Gaussian prior would."""
     space, columns = problem.parameters, differentiable(problem)
     stderr, correlation, status, *_ = unjudged(problem, likelihood, theta)
     slopes = likelihood.whiten_changes(jacobian.slopes)
@@ -87,7 +88,11 @@ def judge(
     stderr[columns] = np.where(sound, errors, np.inf)
     kept, spread = covariance[np.ix_(sound, sound)], np.sqrt(covariance.diagonal()[sound])
     correlation[np.ix_(columns[sound], columns[sound])] = kept / np.outer(spread, spread)
-    return Uncertainty(stderr, correlation, status, fitted, estimated)
+    shortfall = 0.0
+    if stiffness is None and sound.all():
+        pull = slopes @ likelihood.influence(likelihood.whiten(outputs)[0])[0]
+        shortfall = float(pull @ covariance @ pull / variance)
+    return Uncertainty(stderr, correlation, status, fitted, estimated, shortfall)
 
 
 def invert(normal: Floats, noise: float = 0.0) -> tuple[Floats, Flags]:

@@ -12,10 +12,11 @@ import numpy as np
 
 from inverse.models.model import Forward, Setting
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.support.errors import InputError, RunError
+from metaheuristics.support.errors import FailedRun, InputError, RunError
 
 # How a sound model fails at unsound values. Any other exception is a fault in its code.
-FAILED_RUN = (ArithmeticError, ValueError, RuntimeError, SubprocessError, TimeoutError)
+UNSOUND = (ArithmeticError, ValueError, RuntimeError, SubprocessError, TimeoutError)
+FAILED_RUN = (FailedRun, *UNSOUND)
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,16 @@ class Interpreted(Forward):
                     outputs[row] = self._run(theta, FAILED_RUN).ravel()
         return outputs
 
-    def explain_failure(self, point: Floats) -> None:
+    def run_one(self, point: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            self._run(point[:, None].copy() if self.vectorized else point.copy(), ())
+            return self._run(point.copy(), UNSOUND).ravel()
+
+    def explain_failure(self, point: Floats) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                self._run(point[:, None].copy() if self.vectorized else point.copy(), ())
+        except FailedRun as failure:
+            raise RunError(f"The model failed:\n{failure}") from None
 
     def _run(self, theta: Floats, tolerated: tuple[type[Exception], ...]) -> Floats:
         shape = self.setting.shape + theta.shape[1:]
@@ -93,6 +101,8 @@ class Interpreted(Forward):
             if theta.ndim > 1 and theta.shape[1] > 1:  # one bad point must not fail its batch
                 return np.concatenate([self._run(one[:, None], tolerated) for one in theta.T], -1)
             return np.full(shape, np.nan)
+        except FailedRun:
+            raise
         except Exception as error:
             raise InputError(_raised(error, self.setting, theta)) from error
         if type(result) is np.ndarray and result.shape == shape and result.dtype.kind == "f":

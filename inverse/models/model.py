@@ -66,6 +66,11 @@ class Forward(ABC):
     def __call__(self, points: Floats) -> Floats:
         """The flattened outputs (n, size) at points (n, d). A failed run gives NaN."""
 
+    def run_one(self, point: Floats) -> Floats:
+        """The outputs (size,) at one point. The text of a `FailedRun` is journalled."""
+        outputs: Floats = self(point[None])[0]
+        return outputs
+
     def explain_failure(self, point: Floats) -> None:  # noqa: B027
         """Raise an error with the cause, if the run at this point fails for one that is known."""
 

@@ -153,7 +153,7 @@ class Likelihood:
         return np.asarray(-(squares + self.count * math.log(2 * math.pi)) / 2 - determinant)
 
     def perturb(self, simulated: Floats, rng: Seed = None) -> Floats:
-        """What might be observed if these outputs (n, m) were the truth. The errors are Gaussian."""
+        """What might be observed if these outputs (n, m) were the truth, with Gaussian errors."""
         count = len(simulated)
         errors = np.random.default_rng(rng).standard_normal((count, *self.observed.shape))
         if self.correlation.any():
@@ -161,11 +161,13 @@ class Likelihood:
             for row in range(1, len(self.observed)):
                 errors[:, row] = self.correlation * errors[:, row - 1] + fresh * errors[:, row]
         flat = errors.reshape(count, -1)
-        absolute = (self.sigma**2 - (self.relative * np.nan_to_num(self.observed)) ** 2).clip(0)
-        sigma = np.sqrt(absolute.ravel() + (self.relative * simulated) ** 2)
-        return np.asarray(
-            simulated + sigma * (flat @ self.cholesky.T if len(self.cholesky) else flat)
-        )
+        mixed = flat @ self.cholesky.T if len(self.cholesky) else flat
+        return np.asarray(simulated + self.sigma_at(simulated) * mixed)
+
+    def sigma_at(self, values: Floats) -> Floats:
+        """σ (n, m) for other values than those observed, on which relative noise depends."""
+        absolute = (self.sigma**2 - (self.relative * np.nan_to_num(self.observed)) ** 2).ravel()
+        return np.asarray(np.sqrt(absolute.clip(0) + (self.relative * values) ** 2))
 
     def estimated(self, simulated: Floats, fitted: float) -> "Likelihood":
         """With what was unknown taken from the residuals of one run (m,) of `fitted` parameters."""

@@ -12,8 +12,10 @@ from inverse.models.model import Model, Setting
 from inverse.problems.constraints import Constraint, Constraints
 from inverse.problems.noise import Likelihood, Noise, Sigma
 from inverse.problems.parameters import Space, Unknown
-from inverse.problems.runs import Checkpoint, Runs
+from inverse.problems.runs import Runs
 from metaheuristics.compiled.arrays import Flags, Floats, Seed
+from metaheuristics.execution.evaluator import Checkpoint
+from metaheuristics.execution.workers import Workers
 from metaheuristics.support.errors import InputError
 
 MAX_UNNAMED_OUTPUTS = 10  # a wider array without names is one field, such as an image
@@ -101,7 +103,7 @@ class Problem:
             self.forward.explain_failure(theta)
         return outputs.reshape(self.observed.shape)
 
-    def runs(self, workers: Any = 1, checkpoint: Checkpoint = None) -> Runs:
+    def runs(self, workers: Workers = 1, checkpoint: Checkpoint = None) -> Runs:
         """For many runs: `with problem.runs(workers) as run: outputs = run(points)`."""
         return Runs(self.forward, self.likelihood.needed, workers, checkpoint)
 

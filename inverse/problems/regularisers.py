@@ -48,6 +48,10 @@ class Regulariser(ABC):
         slopes, from which a penalty with a kink gets a curvature that does not overshoot.
         """
 
+    def stiffness(self, values: Floats, span: float) -> Floats:
+        """The curvatures of the Gaussian prior that stands in for the penalty in error bars."""
+        return self.terms(values, span).curvature
+
     def fault(self, shape: tuple[int, ...], bounds: tuple[float, float]) -> str:
         """Why this cannot regularise such a profile, or nothing."""
         if self.alpha in get_args(Rule):
@@ -91,6 +95,10 @@ class TotalVariation(Regulariser):
         # The primal-dual curvature of Chan, Golub and Mulet.
         curvature = (1 - np.clip(expected, -1, 1) * slope) / size
         return Terms(values**2 / (size + ROUNDING * span), slope, curvature)
+
+    def stiffness(self, values: Floats, span: float) -> Floats:
+        # The true curvature would take every plateau that was found for a certainty.
+        return np.full_like(values, 1 / (np.abs(values).mean() + ROUNDING * span))
 
 
 @dataclass(frozen=True)

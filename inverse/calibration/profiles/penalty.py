@@ -58,14 +58,15 @@ class Penalty:
         self, theta: Floats, weights: Floats, expected: list[Any] | None = None
     ) -> "Expansion":
         """The gradient and Hessian at `theta`. `expected` is from the last step's `foresee`."""
-        gradient, hessian = np.zeros(self.size), np.zeros((self.size, self.size))
-        terms = list(self._terms(theta, expected))
-        for part, weight, (_, slope, curvature) in zip(self.parts, weights, terms, strict=True):
-            transposed = part.operator.T
-            gradient[part.place] = weight * (transposed @ slope)
-            block = transposed.multiply(weight * curvature) @ part.operator
-            hessian[part.place, part.place] = block.toarray()
-        return Expansion(gradient, hessian, terms)
+        gradient, terms = np.zeros(self.size), list(self._terms(theta, expected))
+        for part, weight, own in zip(self.parts, weights, terms, strict=True):
+            gradient[part.place] = weight * (own.slope @ part.operator)
+        return Expansion(gradient, self._hessian(weights, [own.curvature for own in terms]), terms)
+
+    def stiffness(self, theta: Floats, weights: Floats) -> Floats:
+        """The inverse covariance of the Gaussian prior that stands in for the penalty."""
+        each = [p.regulariser.stiffness(p.operator @ theta[p.place], p.span) for p in self.parts]
+        return self._hessian(weights / 2, each)
 
     def foresee(self, expansion: "Expansion", step: Floats) -> list[Floats]:
         """The slopes of the terms after a step, to first order."""
@@ -73,6 +74,13 @@ class Penalty:
             terms.slope + terms.curvature * (part.operator @ step[part.place])
             for part, terms in zip(self.parts, expansion.terms, strict=True)
         ]
+
+    def _hessian(self, weights: Floats, curvatures: list[Floats]) -> Floats:
+        hessian = np.zeros((self.size, self.size))
+        for part, weight, curvature in zip(self.parts, weights, curvatures, strict=True):
+            block = part.operator.T.multiply(weight * curvature) @ part.operator
+            hessian[part.place, part.place] = block.toarray()
+        return hessian
 
     def _terms(self, points: Floats, expected: list[Any] | None = None) -> Iterator[Terms]:
         for part, slopes in zip(self.parts, expected or [0.0] * len(self.parts), strict=True):

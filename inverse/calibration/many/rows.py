@@ -1,0 +1,116 @@
+"""`calibrate_many`: the rows in blocks, which are shared among workers and journalled."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.calibration.fitting import calibrate, check
+from inverse.calibration.many.compiled import fit_block, is_plain
+from inverse.calibration.many.fits import Fits
+from inverse.problems.problem import Problem
+from metaheuristics import Evaluator
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.execution.evaluator import Checkpoint
+from metaheuristics.execution.identity import fingerprint
+from metaheuristics.execution.workers import Workers, count_workers, is_count
+from metaheuristics.support.errors import InputError, RunError
+from metaheuristics.support.progress import showing, track
+
+COMPILED_BLOCK = 32_768  # rows
+BLOCKS_PER_WORKER = 8  # between reports of progress
+
+
+def calibrate_many(
+    problem: Problem,
+    observed_rows: ArrayLike,
+    *,
+    inputs: Sequence[Any] | None = None,
+    workers: Workers = None,
+    checkpoint: Checkpoint = None,
+    rng: Seed = None,
+) -> Fits:
+    """Fit the problem to each of `observed_rows`, which are shaped like its own observations.
+
+    A formula, built-in or jitted model stays in compiled code, on a thread per core. Whatever needs
+    more than least squares in a box goes through `calibrate`, a row at a time: a Python model, a
+    profile, integers, constraints, a robust loss, or noise that must be estimated per output.
+
+    inputs: the inputs for each row, if they differ. This too goes a row at a time.
+    workers: a count, an Executor or a Dask client.
+    checkpoint: a journal of the finished rows, from which the same call resumes.
+    """
+    rows = _checked(problem, observed_rows, inputs)
+    # Its own observations only give the shape. Their gaps, where sigma may be lacking, stay.
+    gaps = ~np.isfinite(problem.likelihood.sigma).reshape(rows.shape[1:])
+    problem = problem.replace(observed=np.where(gaps, np.nan, 1), output_names=problem.output_names)
+    check(problem, None)
+    compiled = inputs is None and is_plain(problem) and not gaps.any()
+    threads = (workers or -1) if compiled and is_count(workers) else 1
+    job = _Job(problem, rows, inputs, COMPILED_BLOCK if compiled else 1, threads)
+    workers = workers if workers is not None and (threads == 1 or not compiled) else 1
+    described = problem.forward, problem.parameters, problem.noise, problem.constraints
+    identity = fingerprint(described, problem.warm_up, rows, inputs) if checkpoint else None
+    table = np.empty((len(rows), 2 * problem.parameters.size + 2))
+    with (
+        Evaluator(job, workers, checkpoint=checkpoint, identity=identity) as evaluate,
+        track("fitting", len(rows)) as update,
+    ):
+        seed, stride = evaluate.seed(rng).integers(2**52), job.block * count_workers(workers)
+        stride *= 1 if compiled else BLOCKS_PER_WORKER
+        for first in range(0, len(rows), stride):
+            last = min(first + stride, len(rows))
+            blocks = np.array([(start, seed) for start in range(first, last, job.block)])
+            table[first:last] = np.concatenate(evaluate(blocks)).reshape(last - first, -1)
+            update(last)
+    x, stderr, fun, nfev = np.split(table, [problem.parameters.size, -2, -1], axis=1)
+    if np.isnan(fun).all():
+        raise RunError("No row could be fitted: each is empty, or the model failed at every try.")
+    return Fits(problem.parameters, x, stderr, fun[:, 0], nfev[:, 0].astype(int))
+
+
+def _checked(problem: Problem, observed_rows: ArrayLike, inputs: Sequence[Any] | None) -> Floats:
+    expected = f"observed_rows must be numbers in the shape {('fits', *problem.observed.shape)}"
+    try:
+        rows: Floats = np.ma.filled(np.ma.asarray(observed_rows, dtype=float), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{expected}, with NaN for missing: {error}") from None
+    if rows.shape[1:] != problem.observed.shape or not len(rows):
+        raise InputError(f"{expected}, not {rows.shape}.")
+    if np.isinf(rows).any():
+        raise InputError("observed_rows holds infinity. Write NaN for a missing value.")
+    if inputs is not None and len(inputs) != len(rows):
+        raise InputError(f"There are {len(inputs):,} inputs for {len(rows):,} rows.")
+    return rows
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Given a block's first row and the seed: x, stderr, fun and nfev for each of its rows."""
+
+    problem: Problem
+    rows: Floats
+    inputs: Sequence[Any] | None
+    block: int
+    threads: int
+
+    def __call__(self, key: Floats) -> Floats:
+        first, seed = map(int, key)
+        rng = np.random.default_rng([seed, first])
+        with showing(None):
+            if self.block > 1:
+                rows = self.rows[first : first + self.block]
+                return fit_block(self.problem, rows, self.threads, rng)
+            return self._fit_row(first, rng)
+
+    def _fit_row(self, row: int, rng: np.random.Generator) -> Floats:
+        changes = {} if self.inputs is None else {"inputs": self.inputs[row]}
+        problem = self.problem.replace(observed=self.rows[row], **changes)
+        if problem.likelihood.count:
+            with contextlib.suppress(RunError):
+                fit = calibrate(problem, rng=rng)
+                return np.hstack([fit.x, fit.stderr, fit.fun, fit.nfev])
+        return np.append(np.full(2 * problem.parameters.size + 1, np.nan), 0)

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
+import numpy as np
+
 from inverse.models.model import Forward, Setting
 from inverse.simulators import templates
 from inverse.simulators.exchange import Exchange

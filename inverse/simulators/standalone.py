@@ -177,7 +177,6 @@ class Queue(Forward):
             np.savez(draft, format=FORMAT, identity=self._identity(), **vars(ledger))
 
     def _identity(self) -> str:
-        space = self.workspace
-        return fingerprint(
-            (space.space.labels, space.inputs, space.templates, space.files, self.outputs)
-        )
+        given = self.workspace
+        names = [*given.space.labels, *self.outputs.columns]
+        return fingerprint(names, self.size, given.inputs, given.templates, given.files)

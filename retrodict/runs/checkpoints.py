@@ -19,7 +19,7 @@ def prepare_checkpoint(own: Path, earlier: list[Path]) -> None:
                 shutil.copyfile(f"{source}{suffix}", draft)
         if _is_journal(own):
             with closing(Journal(own)) as journal:
-                journal.settings.clear()  # its runs carry over, but not how they were chosen
+                journal.settings.pop("batch_size", None)  # that was the other run's choice
     if _is_journal(own):
         with closing(Journal(own)) as journal:
             # The folder vouches for the runs. The journal's own digest of code would also change

@@ -84,7 +84,7 @@ class _Page:
 
     def _group(self, reference: str) -> Schema:
         target: Schema = self.schema["$defs"][reference.rpartition("/")[2]]
-        return target | target.get("anyOf", [{}])[0]
+        return {**target, **target.get("anyOf", [{}])[0]}
 
     def _type(self, entry: Schema, path: str) -> str:
         if reference := entry.get("$ref"):

@@ -1,5 +1,6 @@
 """The `model` key, where it describes an external program."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -73,16 +74,17 @@ class Command(Exchange):
     """A folder in which to keep each run's folder. Default: they are temporary."""
 
     def build(self) -> "inverse.Simulator":
-        import inverse
-
         modules = [module for script in self._named() for module in _imported_by(script)]
         inside = [module for module in modules if module.is_relative_to(self.folder)]
-        return inverse.Simulator(**self._options() | {"files": [*self.files, *inside]})
+        return replace(self._simulator(), files=[*self.files, *inside])
 
-    def _named(self) -> list[Path]:
+    def _simulator(self) -> "inverse.Simulator":
         import inverse
 
-        return list(inverse.Simulator(**self._options()).named_files().values())
+        return inverse.Simulator(**self._options())
+
+    def _named(self) -> list[Path]:
+        return list(self._simulator().named_files().values())
 
     def _implied(self) -> dict[str, Path]:
         files = [file for named in self._named() for file in (named, *_imported_by(named))]

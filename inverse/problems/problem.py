@@ -16,7 +16,7 @@ from inverse.problems.runs import Runs
 from metaheuristics.compiled.arrays import Flags, Floats, Seed
 from metaheuristics.execution.evaluator import Checkpoint
 from metaheuristics.execution.workers import Workers
-from metaheuristics.support.errors import InputError
+from metaheuristics.support.errors import FailedRun, InputError, RunError
 
 MAX_UNNAMED_OUTPUTS = 10  # a wider array without names is one field, such as an image
 MAX_DRAWS = 2**20  # of the prior, in search of points that meet the constraints
@@ -98,7 +98,10 @@ class Problem:
     def simulate(self, values: Mapping[str, ArrayLike] | ArrayLike) -> Floats:
         """One run of the model, shaped like `observed`, at `theta` or at values by name."""
         theta = self.parameters.pack(values)
-        outputs = self.forward(theta[None])
+        try:
+            outputs = self.forward(theta[None])
+        except FailedRun as failure:
+            raise RunError(str(failure)) from None
         if np.isnan(outputs).all():
             self.forward.explain_failure(theta)
         return outputs.reshape(self.observed.shape)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from inverse.models.functions import Interpreted
 from inverse.models.model import Compiled, Forward
 from metaheuristics.compiled.arrays import Flags, Floats
 from metaheuristics.execution.evaluator import Checkpoint, Evaluator
@@ -31,7 +32,8 @@ class Runs:
         """The threads for an optimiser that may run the model itself, in compiled code; or 0."""
         if compiled and (plain or not forward.costly):
             self.threads = count_workers(workers) if is_count(workers) else 1
-        self._direct = not forward.costly or (plain and workers == 1)
+        in_process = isinstance(forward, Compiled | Interpreted)
+        self._direct = not forward.costly or (in_process and plain and workers == 1)
         whole = forward.vectorized and not (compiled and checkpoint is not None)
         self.evaluator = Evaluator(
             partial(_run_batch, forward) if whole else forward.run_one,

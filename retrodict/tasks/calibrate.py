@@ -45,6 +45,10 @@ class Calibrate(Task):
         free = int(problem.parameters.free.sum())
         return [f"{free:,} unknowns from {problem.likelihood.count:,} observations"]
 
+    def checkpoint_key(self, study: Study) -> str:
+        """The journal holds the model's outputs, so it serves other noise, bounds and alpha."""
+        return repr(study.problem.parameters.labels)
+
     def run(self, context: Context) -> Outcome:
         from inverse import calibrate
         from inverse.calibration.summary import describe

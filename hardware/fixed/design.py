@@ -74,7 +74,7 @@ class Design:
 
     def run(self, x: ArrayLike, engine: Engine | None = None) -> Answer:
         """The outputs in the user's units, and which rows had an input out of range."""
-        words = self.ports.encode(self.network._rows(x))
+        words = self.ports.encode(self.network.rows(x))
         return self.ports.decode((engine or self.run_words)(words))
 
     def predict(self, x: ArrayLike, engine: Engine | None = None) -> Floats:

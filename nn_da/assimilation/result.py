@@ -69,13 +69,13 @@ class Assimilation:
         noise explains. That takes no truth, so it holds for real data too.
         """
         reported = ~np.isnan(self.observations)
-        if not reported.any():
+        cycles = np.flatnonzero(reported.any(axis=1))
+        if len(cycles) < SPELL / 2:
             return None
         sd = self.system.observation_noise.sd
         readings = np.ma.masked_array(self.observations / sd, ~reported)
         limits = 1.25 * readings.var(axis=0).filled(0) + NOISE_LIMIT
         excess = np.where(reported, np.square(self.innovations / sd) - limits, 0).sum(axis=1)
-        cycles = np.flatnonzero(reported.any(axis=1))
         cycles = cycles[min(SPELL, len(cycles) // 2) :]  # a poor first guess is not divergence
         spell = min(SPELL, len(cycles))
         # Counting bad cycles, where a mean would not, passes over outliers.

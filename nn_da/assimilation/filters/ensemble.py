@@ -48,7 +48,7 @@ class Ensemble(Filter):
         super().__init__(system, x0)
         self.rng = rng
         self._average = np.full(members, 1 / members)
-        self._inflation = Inflation(inflation, least=1.02)
+        self._inflation = Inflation(inflation)
         draws = system.initial_noise.sample(members, rng)
         self.members = (x0 - draws @ self._average)[:, None] + draws
 

@@ -9,8 +9,10 @@ import math
 from metaheuristics.compiled.arrays import Floats
 
 MEMORY = 100  # cycles
-RATE = 0.01
-ALARM = 4.0
+RATE = 0.03  # the change of log(factor - 1) for a surprise of one standard deviation
+FIRST_SURPLUS, LEAST_SURPLUS, MOST_SURPLUS = 0.05, 0.015, 10.0  # of the factor over 1
+ALARM = 4.0  # standard deviations
+MOST_RESCUE = 100.0
 
 
 class ForecastError:
@@ -30,26 +32,28 @@ class ForecastError:
 
 
 class Inflation:
-    """The factor on the forecast's covariance: fixed, or (None) steered by the innovations."""
+    """The factor on the forecast's covariance: fixed, or (None) steered by the innovations.
 
-    def __init__(self, fixed: float | None, least: float = 1.0) -> None:
+    A steered factor drifts to where the innovations are as large as the filter expects. A few
+    cycles of far larger ones mean that the filter is losing track, and widen it at once.
+    """
+
+    def __init__(self, fixed: float | None) -> None:
         self._fixed = fixed
-        self._least = least
-        self._factor = least
-        self._excess = self._expected = 0.0
+        self._surplus = FIRST_SURPLUS
+        self._recent_surprise = 0.0
 
     def update(self, innovations: Floats, expected: float) -> float:
         """The factor for this cycle, given the trace(H P H.T) that the filter expects."""
         if self._fixed is not None:
             return self._fixed
-        stations = len(innovations)
-        excess = float(innovations @ innovations) - stations
-        expected = max(self._factor * expected, 1e-300)
-        noise = math.sqrt(2 / stations) * (stations + expected)
-        surprise = (excess - expected) / noise
-        self._factor = max(self._least, self._factor * math.exp(RATE * min(surprise, ALARM)))
-        self._excess = 0.8 * self._excess + 0.6 * surprise
-        if self._excess > ALARM and excess > expected:
-            self._excess = 0.0
-            return self._factor * min(excess / expected, 100.0)
-        return self._factor
+        stations, factor = len(innovations), 1 + self._surplus
+        excess, expected = float(innovations @ innovations) - stations, factor * float(expected)
+        surprise = (excess - expected) / (math.sqrt(2 / stations) * (stations + expected))
+        self._surplus *= math.exp(RATE * min(surprise, ALARM))
+        self._surplus = min(max(self._surplus, LEAST_SURPLUS), MOST_SURPLUS)
+        self._recent_surprise = 0.8 * self._recent_surprise + 0.6 * surprise  # of unit variance
+        if self._recent_surprise > ALARM and excess > expected > 0:
+            self._recent_surprise = 0.0
+            return factor * min(excess / expected, MOST_RESCUE)
+        return factor

@@ -12,6 +12,8 @@ from nn_da.assimilation.model.system import System
 
 COLLAPSED = 0.02  # an effective share of the particles that cannot stand for the posterior
 MAX_STAGES = 30
+LOST_CYCLES = 3  # in a row, in which half the readings lie far from every particle
+FAR = 2.5  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,13 @@ class Particle(Settings):
         particles: How many.
         resample_below: Resample when the effective share of the particles falls under this.
         jitter: The noise added to the copies of a particle, in units of Scott's bandwidth.
+            None is 1, and more for fewer than 800 particles.
     """
 
     name = "particle"
     particles: int = setting(800, 10, 10_000_000)
     resample_below: float = setting(0.3, COLLAPSED, 1, tune=(0.05, 0.9))
-    jitter: float = setting(1.0, 0, tune=(0.1, 3))
+    jitter: float | None = setting(None, 0, tune=(0.1, 3))
 
     def start(self, system: System, x0: Floats, rng: np.random.Generator) -> Filter:
         return _Particles(system, x0, rng, self)
@@ -64,12 +67,17 @@ class _Particles(Filter):
         self._settings, self._rng = settings, rng
         self._particles = x0[:, None] + system.initial_noise.sample(settings.particles, rng)
         self._weights = np.full(settings.particles, 1 / settings.particles)
+        usual = max(1, (800 / settings.particles) ** 0.4)
+        jitter = usual if settings.jitter is None else settings.jitter
+        self._bandwidth = jitter * math.pow(settings.particles, -1 / (system.size + 4))
+        self._far_cycles = 0
 
     def forecast(self, steps: int) -> None:
         self._particles = self.system.advance_noisily(self._particles, steps, self._rng)
         self.mean = self._particles @ self._weights
 
     def analyse(self, observation: Observation) -> None:
+        self._scatter_if_lost(observation)
         remaining = 1.0  # the power of the likelihood that is still to be applied
         for _ in range(MAX_STAGES):
             logs = self._settings.log_likelihood(observation.innovations(self._particles))
@@ -82,6 +90,14 @@ class _Particles(Filter):
                 self._resample()
             if not remaining:
                 break
+
+    def _scatter_if_lost(self, observation: Observation) -> None:
+        """Weights cannot move a cloud that has missed the truth. One outlier is no such sign."""
+        innovations = observation.innovations(self._particles)
+        far = np.abs(innovations).min(axis=1) > FAR
+        self._far_cycles = self._far_cycles + 1 if 2 * far.sum() >= len(far) else 0
+        if self._far_cycles >= LOST_CYCLES:
+            self._particles += self.system.initial_noise.sample(len(self._weights), self._rng)
 
     def _reweighted(self, logs: Floats) -> Floats:
         weights = self._weights * np.exp(logs - logs.max()) + 1e-300
@@ -97,10 +113,9 @@ class _Particles(Filter):
         if size < count:
             values, vectors = np.linalg.eigh(root @ root.T)
             root = vectors * np.sqrt(np.abs(values))
-        bandwidth = self._settings.jitter * math.pow(count, -1 / (size + 4))
         draws = self._rng.standard_normal((root.shape[1], len(copies)))
         self._particles = self._particles.take(chosen, axis=1)
-        self._particles[:, copies] += bandwidth * root @ draws
+        self._particles[:, copies] += self._bandwidth * root @ draws
         self._weights = np.full(count, 1 / count)
 
     def spread(self) -> Floats:

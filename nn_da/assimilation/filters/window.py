@@ -51,7 +51,8 @@ class _Window(Filter):
         self._background = background_of(system, settings.background)
         self._probes = self._background.sample(PROBES, rng)
         self._error = ForecastError()
-        self._start = x0[:, None]  # the state before the window's first leg
+        self._start = x0[:, None]  # the background, before the window's first leg
+        self._fitted = self._start
         self._legs: deque[tuple[int, Observation]] = deque()
         self._steps = 0  # since the last observation
 
@@ -63,7 +64,7 @@ class _Window(Filter):
         self._legs.append((self._steps, observation))
         self._steps = 0
         if len(self._legs) > self._settings.window:
-            self._start = self.system.advance(self._start, self._legs.popleft()[0])
+            self._start = self.system.advance(self._fitted, self._legs.popleft()[0])
         size = math.sqrt(self._scale(observation))
         best = optimize.minimize(
             self._cost,
@@ -73,8 +74,8 @@ class _Window(Filter):
             method="L-BFGS-B",
             options={"maxiter": self._settings.iterations, "ftol": TOLERANCE},
         )
-        self._start = self._start + size * self._background.colour(best.x[:, None])
-        self.mean = self._path(self._start)[-1][:, 0]
+        self._fitted = self._start + size * self._background.colour(best.x[:, None])
+        self.mean = self._path(self._fitted)[-1][:, 0]
 
     def _scale(self, observation: Observation) -> float:
         if self._settings.scale is not None:
@@ -83,7 +84,7 @@ class _Window(Filter):
         innovations = observation.innovations(forecast)
         responses = 1e3 * (observation.innovations(forecast + 1e-3 * self._probes) - innovations)
         scale = self._error.update(innovations[:, 0]) / (float(np.mean(responses**2)) or 1.0)
-        return scale / len(self._legs)  # each observation is used in that many windows
+        return scale / self._settings.window  # each observation is used in that many windows
 
     def _path(self, start: Floats) -> list[Floats]:
         path = [start]

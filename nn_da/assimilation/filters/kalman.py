@@ -41,7 +41,7 @@ class EKF(Settings):
     """The extended Kalman filter, with Jacobians by finite differences.
 
     Args:
-        inflation: The factor on the covariance in each cycle. None follows the innovations.
+        inflation: The factor on the variances in each cycle. None follows the innovations.
     """
 
     name = "ekf"
@@ -111,13 +111,17 @@ class Gaussian(Filter):
         innovations = observation.innovations(self.mean[:, None])[:, 0]
         H = observation.stations.jacobian(self.mean)
         cross = H @ self.covariance
-        predicted = cross @ H.T
-        factor = self._inflation.update(innovations, predicted.trace())
-        whitener = inverse_cholesky(factor * predicted)
+        surplus = self._inflation.update(innovations, float(np.vdot(cross, H))) - 1
+        if surplus:
+            # Only the variances grow. A linearised covariance collapses onto a few directions,
+            # and a factor on all of it would never bring the others back.
+            self.covariance = self.covariance + surplus * np.diag(self.covariance.diagonal())
+            cross = H @ self.covariance
+        whitener = inverse_cholesky(cross @ H.T)
         self.adapt(whitener, H, innovations)
-        response = factor * whitener @ cross
+        response = whitener @ cross
         self.mean = self.mean + (whitener @ innovations) @ response
-        self.covariance = factor * self.covariance - response.T @ response
+        self.covariance = self.covariance - response.T @ response
 
     def adapt(self, whitener: Floats, H: Floats, innovations: Floats) -> None:
         """Learn from innovations, to which `whitener` should give unit covariance."""

@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +19,7 @@ from nn_da.assimilation.neural.stencil import Stencil
 from nn_da.assimilation.result import Assimilation
 from nn_da.assimilation.trials import score, simulate
 from nn_da.networks.network import Network
+from nn_da.networks.training.recipe import Recipe
 
 MAX_SPECTRUM = 1024  # variables; for more, the eigenvalues take too long
 NEUTRAL = 1 + 1e-5  # errors that grow by less in a cycle need 100,000 cycles to matter
@@ -30,8 +30,7 @@ class Plan:
     """The arguments of `learn` that steer the training."""
 
     teacher: Method | None
-    hidden: tuple[int, ...] | None
-    activation: str
+    recipe: Recipe | None
     max_evals: int | None
     updates: int
     cycles: int | None
@@ -85,11 +84,11 @@ def taught_by(
     return run
 
 
-def candidate(hidden: Sequence[int], activation: str, size: float, error: float) -> dict[str, Any]:
+def candidate(recipe: Recipe, size: float, error: float) -> dict[str, Any]:
     """An entry of `Analyser.record["candidates"]`. The error of one that diverged is None."""
     return {
-        "hidden": list(hidden),
-        "activation": activation,
+        "hidden": list(recipe.hidden),
+        "activation": recipe.activation,
         "weights": int(size),
         "error": float(error) if math.isfinite(error) else None,
     }

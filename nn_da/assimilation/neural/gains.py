@@ -1,33 +1,37 @@
 """The gain form: MPCA compares briefly trained networks, and the best is trained in full."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from metaheuristics import MPCA, Categorical, Evaluator, Integer, Real, minimize
+from metaheuristics import MPCA, Evaluator, minimize
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.support.progress import showing
 from nn_da.assimilation.filters.base import Method
 from nn_da.assimilation.model.observers import Selection
 from nn_da.assimilation.neural.exam import Exam, Plan, candidate, taught_by
+from nn_da.assimilation.neural.rotated_adam import MOMENTUM
 from nn_da.assimilation.neural.stencil import Wiring
 from nn_da.assimilation.neural.unrolling import WINDOW, Lesson, climate_by_field, train_in_loop
 from nn_da.assimilation.trials import simulate
 from nn_da.networks.network import Network
+from nn_da.networks.searching.space import Space
+from nn_da.networks.training.recipe import Recipe
 
-ACTIVATIONS = ("tanh", "gaussian")
-SPACE = (
-    Integer(1, 2),  # hidden layers
-    Integer(8, 32),  # neurons in each
-    Categorical(ACTIVATIONS),
-    Real(1e-3, 2e-2, log=True),  # the learning rate
+SPACE = Space(
+    layers=(1, 2),
+    neurons=(12, 32),
+    activations=("tanh", "gaussian"),
+    learning_rate=(2e-3, 2e-2),
+    momentum=(MOMENTUM, MOMENTUM),
 )
 MAX_EVALS = 12
 BRIEF = 25  # a candidate gets this many times fewer updates than the winner
 WEIGHT_PRICE = 1e-5  # the share by which each weight must lower the error
-LEARNING_RATE = 4e-3
+LEARNING_RATE = 8e-3
+DIVERGED = 1e100
 FIRST_GAIN = 0.4
 
 
@@ -36,45 +40,45 @@ def learn_gains(exam: Exam, plan: Plan, rng: np.random.Generator) -> tuple[Netwo
     system, stencil = exam.system, exam.stencil
     lesson, seed = _lesson(exam, plan.teacher, plan.cycles, rng), int(rng.integers(2**63))
 
-    def trained(hidden: Sequence[int], activation: str, rate: float, updates: int) -> Network:
+    def trained(recipe: Recipe, updates: int) -> Network:
         generator = np.random.default_rng(seed)
-        network = untrained(Wiring(stencil, system), hidden, activation, generator)
+        network = untrained(Wiring(stencil, system), recipe, generator)
+        # The recipe's rate is for a brief training, and a long one does best at a lower rate.
+        rate = (recipe.learning_rate or LEARNING_RATE) / (2 if updates == plan.updates else 1)
         return train_in_loop(system, stencil, lesson, network, updates, rate, generator)
 
-    if plan.hidden is not None:
-        return trained(plan.hidden, plan.activation, LEARNING_RATE, plan.updates), []
+    if plan.recipe is not None:
+        return trained(plan.recipe, plan.updates), []
+    brief = max(1, plan.updates // BRIEF)
+    recipe, candidates = _search(lambda recipe: trained(recipe, brief), exam, plan, rng)
+    return trained(recipe, plan.updates), candidates
 
+
+def _search(
+    trained: Callable[[Recipe], Network], exam: Exam, plan: Plan, rng: np.random.Generator
+) -> tuple[Recipe, list[Any]]:
     def judged(point: Floats) -> list[float]:
         with showing(None):
-            network = trained(*_decoded(point), max(1, plan.updates // BRIEF))
+            network = trained(SPACE.recipe(point))
         return [exam(network), network.size]
 
-    candidates = []
+    def objective(points: Floats) -> Floats:
+        errors, sizes = np.transpose(evaluate(points.T))
+        candidates.extend(map(candidate, map(SPACE.recipe, points.T), sizes, errors))
+        # Diverging after so brief a training does not rule a full one out.
+        return np.asarray(np.minimum(errors, DIVERGED) * (1 + WEIGHT_PRICE * sizes))
+
+    candidates: list[Any] = []
     with Evaluator(judged, workers=plan.workers, checkpoint=plan.checkpoint) as evaluate:
-
-        def objective(points: Floats) -> Floats:
-            errors, sizes = np.transpose(evaluate(points.T))
-            for point, error, size in zip(points.T, errors, sizes, strict=True):
-                hidden, activation, _ = _decoded(point)
-                candidates.append(candidate(hidden, activation, size, error))
-            return np.asarray(errors * (1 + WEIGHT_PRICE * sizes))
-
         best = minimize(
             objective,
-            SPACE,
+            SPACE.bounds(),
             method=MPCA(particles=4, refine=False),
             max_evals=plan.max_evals or MAX_EVALS,
             vectorized=True,
             rng=rng,
         )
-    hidden, activation, rate = _decoded(best.x)
-    # A long training does best at a lower rate than a brief one.
-    return trained(hidden, activation, rate / 2, plan.updates), candidates
-
-
-def _decoded(point: Floats) -> tuple[tuple[int, ...], str, float]:
-    layers, neurons, activation, rate = point
-    return (int(neurons),) * int(layers), ACTIVATIONS[int(activation)], float(rate)
+    return SPACE.recipe(best.x), candidates
 
 
 def _lesson(
@@ -89,9 +93,7 @@ def _lesson(
     return Lesson(run.analysis, run.observations)
 
 
-def untrained(
-    wiring: Wiring, hidden: Sequence[int], activation: str, rng: np.random.Generator
-) -> Network:
+def untrained(wiring: Wiring, recipe: Recipe, rng: np.random.Generator) -> Network:
     """A gain network that nudges, scaled to the system's climate."""
     system, points = wiring.system, wiring.system.grid.points
     channels = range(len(wiring.channels))
@@ -108,14 +110,14 @@ def untrained(
         first_gains[system.observer.sites // points, wiring.channel_of, reach // 2] = FIRST_GAIN
         first_gains /= np.maximum(1, first_gains.sum(axis=(1, 2), keepdims=True))
 
-    sizes = (len(wiring.input_names), *hidden, len(wiring.output_names))
+    sizes = (len(wiring.input_names), *recipe.hidden, len(wiring.output_names))
     weights = [rng.normal(0, n**-0.5, (n, m)) for n, m in itertools.pairwise(sizes)]
     weights[-1][:, : first_gains.size] *= 0.1
     memory = wiring.stencil.memory
     return Network(
         weights,
         [np.zeros(size) for size in sizes[1:]],
-        [activation] * len(hidden) + ["linear"],
+        [recipe.activation] * len(recipe.hidden) + ["linear"],
         input_offset=np.r_[np.zeros(wiring.weighed), field_mean.repeat(reach), np.zeros(rest)],
         input_scale=np.r_[4 * np.repeat(noise_sd, reach), field_sd.repeat(reach), np.ones(rest)],
         output_offset=np.r_[first_gains.ravel(), np.zeros(memory)],

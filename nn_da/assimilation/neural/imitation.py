@@ -10,6 +10,7 @@ from nn_da.assimilation.neural.exam import NEUTRAL, Exam, Plan, candidate, taugh
 from nn_da.assimilation.neural.stencil import Wiring
 from nn_da.assimilation.result import Assimilation
 from nn_da.networks.network import Network
+from nn_da.networks.searching.configuring import search
 from nn_da.networks.training.fitting import train
 
 MAX_EVALS = 40
@@ -34,15 +35,11 @@ def imitate(exam: Exam, plan: Plan, rng: np.random.Generator) -> tuple[Network, 
         "checkpoint": plan.checkpoint,
         "rng": rng,
     }
-    if plan.hidden is not None:
-        return train(x, y, plan.hidden, plan.activation, **common), []
-    from nn_da import search
-
+    if plan.recipe is not None:
+        return train(x, y, plan.recipe.hidden, plan.recipe.activation, **common), []
     max_evals = plan.max_evals or MAX_EVALS
-    found = search(x, y, fitness=exam, max_evals=max_evals, workers=plan.workers, **common)
-    return found.network, [
-        candidate(t.recipe.hidden, t.recipe.activation, t.size, t.error) for t in found.trials
-    ]
+    found = search(x, y, test=0, fitness=exam, max_evals=max_evals, workers=plan.workers, **common)
+    return found.network, [candidate(t.recipe, t.size, t.error) for t in found.trials]
 
 
 def _examples(

@@ -65,8 +65,7 @@ def learn(
     stencil = stencil_for(system, form, radius, memory)
     plan = Plan(
         teacher=None if teacher is None else method_for(system, teacher),
-        hidden=None if hidden is None else Recipe(_widths(hidden), activation).hidden,
-        activation=activation,
+        recipe=None if hidden is None else Recipe(tuple(np.ravel(hidden).tolist()), activation),
         max_evals=None if max_evals is None else count(max_evals, "max_evals"),
         updates=count(updates, "updates"),
         cycles=None if cycles is None else count(cycles, "cycles", least=10),
@@ -99,10 +98,6 @@ def stencil_for(system: System, form: str, radius: int | None, memory: int | Non
         memory = (6 if axes else 8) if form == "gain" else 0
     forecasts = form != "stencil" or not system.is_linear
     return Stencil(form, radius, memory, forecasts)  # type: ignore[arg-type]
-
-
-def _widths(hidden: int | Sequence[int]) -> tuple[int, ...]:
-    return tuple(np.ravel(hidden).tolist())
 
 
 class _Recorder:

@@ -1,6 +1,7 @@
 """Show how far a run has come, and its best so far."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING
@@ -32,9 +33,40 @@ def main(options: argparse.Namespace) -> None:
             state, lines = "finished", [record.chapter.summary]
         elif progress.get("task") == name:
             state, lines = "running" if running else "stopped", progress["jobs"]
+            lines += _closest_run(folder, folder.state / progress["journal"])
         else:
             state, lines = "not begun", []
         say("\n".join([f"{name}: {state}", *(indent(line, "  ") for line in lines)]))
+
+
+def _closest_run(folder: "RunFolder", journal: Path) -> list[str]:
+    """The parameters of the journalled run that fits the data best, if the task runs a model."""
+    import numpy as np
+
+    from metaheuristics.execution.journal import read_journal
+    from retrodict.runs.folder import find
+    from retrodict.study.keys.simulator import External
+    from retrodict.study.loading import load_study
+
+    try:
+        study = load_study(folder.path)
+        if study.shared.model is None or find(study, str(folder.path)) is None:
+            return []
+        # With a stand-in for the model, none of the user's code is run.
+        unrun = {"model": External(name="external"), "constraints": []}
+        problem = replace(study, shared=study.shared.model_copy(update=unrun)).problem
+        entries = read_journal(journal)
+    except (InputError, OSError):  # the study's files have moved on, or there is no journal
+        return []
+    shapes = problem.parameters.size, problem.observed.size
+    runs = [entry for entry in entries if (entry.point.size, entry.output.size) == shapes]
+    misfits = [(problem.likelihood.residuals(run.output) ** 2).sum() for run in runs]
+    if not np.isfinite(misfits).any():
+        return []
+    values = problem.parameters.unpack(runs[np.nanargmin(misfits)].point)
+    closest = ", ".join(f"{name} = {values[name]:.6g}" for name in problem.parameters.scalars)
+    failed = len(entries) - int(np.isfinite(misfits).sum())
+    return [f"{len(entries):,} runs stored, {failed:,} failed", f"closest to the data: {closest}"]
 
 
 def _folder(path: Path) -> "RunFolder":

@@ -1,6 +1,5 @@
 """Carrying out a study's tasks in order, skipping those whose answer is already there."""
 
-import os
 import shutil
 import time
 from contextlib import AbstractContextManager, suppress
@@ -95,7 +94,7 @@ def _carry_out(
     folder.record_file(name).unlink(missing_ok=True)
     context.folder.mkdir(exist_ok=True)
     study, start = context.study, time.perf_counter()
-    with study.blaming(name), showing_compilation(), _reporting_progress(name, folder):
+    with study.blaming(name), showing_compilation(), _reporting_progress(name, context, folder):
         try:
             outcome = study.tasks[name].run(context)
         finally:
@@ -107,13 +106,18 @@ def _carry_out(
     return record
 
 
-def _reporting_progress(name: str, folder: RunFolder) -> AbstractContextManager[None]:
+def _reporting_progress(
+    name: str, context: Context, folder: RunFolder
+) -> AbstractContextManager[None]:
     """Keep a file up to date for `retrodict status`."""
 
     def report() -> None:
         jobs = [str(job) for job in running_jobs()]
         with suppress(OSError):  # a full disk is for the task to meet
-            write_json(folder.progress_file, {"task": name, "process": os.getpid(), "jobs": jobs})
+            write_json(
+                folder.progress_file,
+                {"task": name, "journal": context.checkpoint.name, "jobs": jobs},
+            )
 
     report()
     return every(2.0, report)

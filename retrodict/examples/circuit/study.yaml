@@ -15,9 +15,9 @@ model:
   timeout: 30
 
 parameters:
-  R: {bounds: [5, 500], log: true, unit: ohm}
-  L: {bounds: [2e-3, 0.2], log: true, unit: H}
-  C: {bounds: [1e-7, 1e-5], log: true, unit: F}
+  R: {bounds: [1, 300], log: true, unit: ohm}
+  L: {bounds: [1e-3, 1], log: true, unit: H}
+  C: {bounds: [1e-7, 1e-4], log: true, unit: F}
 
 noise: {sigma: {voltage: 0.05, current: 4e-4}}
 

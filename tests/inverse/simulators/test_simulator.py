@@ -45,7 +45,7 @@ def test_a_run_needs_nothing_but_the_pickled_model(problem, tmp_path):
     (tmp_path / "deck/in.template").write_bytes(b"{{a}} {{k:.3f}} {x} $y \xb0\r\n")
     script(tmp_path / "inner", DECAY)
     built = problem(
-        "./inner $(cat deck/in) > out.txt; cp deck/in \"$1\"",
+        './inner $(cat deck/in) > out.txt; cp deck/in "$1"',
         ["model", tmp_path / "seen"],
         templates=["deck/in.template"],
         files=["inner"],

@@ -26,7 +26,7 @@ class Noise:
 
     sigma: standard deviation: one number, one per output (also by name), or one per observation.
         Where it is None, it is estimated from the residuals, for each output apart.
-    relative: a further error, as a fraction of each observed value.
+    relative: a further error, as a fraction of each true value, for which the model's stands in.
     correlation: between the errors of successive rows, or "fit" to estimate it.
     covariance: the whole matrix over the flattened observations, in place of the three above.
     loss: "squares", or against outliers "huber", "soft-l1" or, most strongly, "cauchy".
@@ -51,7 +51,8 @@ class Likelihood:
     fits_correlation: bool
     cholesky: Floats
     loss: int
-    relative: float  # the share of each observed value that is part of `sigma`
+    relative: float
+    absolute: Floats  # (rows, outputs), the part of `sigma` that is not relative
 
     @classmethod
     def of(cls, noise: Noise, observed: Floats, names: Sequence[str]) -> "Likelihood":
@@ -71,16 +72,17 @@ class Likelihood:
         unstated = np.isnan(sigma)
         is_unknown = np.asarray(unstated.any(axis=0) & (unstated | ~present).all(axis=0))
         sigma = np.where(is_unknown, _spread(table), sigma)
-        bad = present & ~((sigma > 0) & (sigma < np.inf))
+        bad = present & ~((sigma >= 0) & (sigma + noise.relative > 0) & (sigma < np.inf))
         if bad.any():
             row, output = np.argwhere(bad)[0]
             raise InputError(
                 f"sigma must be positive for every observation, but is {sigma[row, output]:g} in "
-                f"row {row + 1} of {names[output]!r}. With relative noise, give a sigma as well."
+                f"row {row + 1} of {names[output]!r}."
             )
         correlations = np.full(len(names), float(correlation))
         loss = LOSSES.index(noise.loss)
-        return cls(table, sigma, is_unknown, correlations, fitted, cholesky, loss, noise.relative)
+        stated = cls(table, sigma, is_unknown, correlations, fitted, cholesky, loss, noise.relative, sigma)
+        return stated._around(table)
 
     @cached_property
     def present(self) -> Flags:
@@ -105,7 +107,7 @@ class Likelihood:
     def reweighs(self) -> bool:
         """Whether estimating what is unknown about the noise can move the best fit."""
         uneven = len(self.unknown) > 1 or self.loss != SQUARES
-        return self.fits_correlation or bool(uneven and self.unknown.any())
+        return self.fits_correlation or bool(self.relative or (uneven and self.unknown.any()))
 
     @cached_property
     def misfit(self) -> Misfit:
@@ -142,15 +144,15 @@ class Likelihood:
 
     def log_density(self, simulated: Floats) -> Floats:
         """The log-likelihood (n,), NaN for a failed run. With a robust loss, up to a constant."""
-        determinant = (
-            np.log(self.sigma[self.present]).sum() + np.log(self.cholesky.diagonal()).sum()
-        )
+        observed, simulated = self.observed.ravel(), np.atleast_2d(simulated)
+        sigma = self.sigma_at(simulated)
+        rescaled = observed - (observed - simulated) * self.sigma.ravel() / sigma
+        total = (self.residuals(rescaled) ** 2).sum(axis=1) + self.count * math.log(2 * math.pi)
+        total += 2 * np.log(sigma[:, self.present.ravel()]).sum(axis=1)
+        total += 2 * np.log(self.cholesky.diagonal()).sum()
         for correlation, present in zip(self.correlation, self.present.T, strict=True):
-            determinant += (
-                np.log1p(-(correlation ** (2 * np.diff(np.flatnonzero(present))))).sum() / 2
-            )
-        squares = (self.residuals(simulated) ** 2).sum(axis=1)
-        return np.asarray(-(squares + self.count * math.log(2 * math.pi)) / 2 - determinant)
+            total += np.log1p(-(correlation ** (2 * np.diff(np.flatnonzero(present))))).sum()
+        return np.asarray(-total / 2)
 
     def perturb(self, simulated: Floats, rng: Seed = None) -> Floats:
         """What might be observed if these outputs (n, m) were the truth, with Gaussian errors."""
@@ -164,14 +166,23 @@ class Likelihood:
         mixed = flat @ self.cholesky.T if len(self.cholesky) else flat
         return np.asarray(simulated + self.sigma_at(simulated) * mixed)
 
-    def sigma_at(self, values: Floats) -> Floats:
-        """σ (n, m) for other values than those observed, on which relative noise depends."""
-        absolute = (self.sigma**2 - (self.relative * np.nan_to_num(self.observed)) ** 2).ravel()
-        return np.asarray(np.sqrt(absolute.clip(0) + (self.relative * values) ** 2))
+    def sigma_at(self, simulated: Floats, observed: Floats | None = None) -> Floats:
+        """σ (n, m) if these outputs are the truth. Only relative noise depends on them.
+
+        A share of nothing would give one row all the weight, so sizes count as at least a tenth of
+        the smallest that is `observed` (n, m).
+        """
+        if not self.relative:
+            return np.broadcast_to(self.sigma.ravel(), simulated.shape)
+        seen = np.abs(self.observed.ravel() if observed is None else observed)
+        least = seen.min(axis=-1, keepdims=True, where=seen > 0, initial=np.inf) / 10
+        sizes = np.fmax(np.abs(simulated), np.where(least < np.inf, least, NOISE_FLOOR))
+        return np.asarray(np.hypot(self.absolute.ravel(), self.relative * sizes))
 
     def estimated(self, simulated: Floats, fitted: float) -> "Likelihood":
         """With what was unknown taken from the residuals of one run (m,) of `fitted` parameters."""
-        current = self._with_correlation(simulated) if self.fits_correlation else self
+        current = self._around(simulated)
+        current = current._with_correlation(simulated) if self.fits_correlation else current
         if not self.unknown.any() or self.count <= fitted:
             return current
         white = current.whiten(simulated).reshape(self.observed.shape)
@@ -184,6 +195,11 @@ class Likelihood:
         largest = np.abs(np.nan_to_num(self.observed)).max(axis=0)
         sigma = np.maximum(self.sigma * factors, NOISE_FLOOR * np.where(largest > 0, largest, 1))
         return replace(current, sigma=np.where(self.unknown, sigma, self.sigma))
+
+    def _around(self, values: Floats) -> "Likelihood":
+        if not self.relative:
+            return self
+        return replace(self, sigma=self.sigma_at(values.ravel()).reshape(self.sigma.shape))
 
     def _with_correlation(self, simulated: Floats) -> "Likelihood":
         errors = (self.observed - simulated.reshape(self.observed.shape)) / self.sigma
@@ -214,9 +230,7 @@ def _sigma(noise: Noise, observed: Floats, names: Sequence[str]) -> Floats:
         ) from None
     if not noise.relative >= 0:
         raise InputError(f"relative noise must be a fraction from 0 up, not {noise.relative!r}.")
-    if noise.relative:
-        return np.asarray(np.hypot(np.nan_to_num(sigma), noise.relative * np.nan_to_num(observed)))
-    return sigma
+    return np.nan_to_num(sigma) if noise.relative else sigma
 
 
 def _factor(noise: Noise, observed: Floats) -> tuple[Floats, Floats]:

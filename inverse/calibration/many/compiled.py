@@ -1,5 +1,6 @@
 """Many least-squares fits with no Python between them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from inverse.models.model import Compiled
 from inverse.problems.problem import Problem
 from metaheuristics import ManyResult, least_squares_many
 from metaheuristics.compiled.arrays import Floats, Integers
-from metaheuristics.support.errors import InputError
 
 PILOT = 200  # rows that are searched thoroughly, to learn how hard the others are
 PILOT_CONFIRMATIONS = 4
+REWEIGHTINGS = 2
 SAME_FIT = 1e-3  # relative, in the sum of squares
 CURVATURE_NOISE = 1e-12  # the squared relative error of the optimiser's forward differences
 
@@ -23,7 +24,7 @@ def is_plain(problem: Problem) -> bool:
     """Whether the problem is least squares in a box, on a compiled model."""
     space, likelihood = problem.parameters, problem.likelihood
     special = space.profiles or space.integer.any() or problem.constraints
-    uneven = likelihood.reweighs or likelihood.loss or len(likelihood.cholesky)
+    uneven = replace(likelihood, relative=0).reweighs or likelihood.loss or len(likelihood.cholesky)
     return isinstance(problem.forward, Compiled) and not special and not uneven
 
 
@@ -38,6 +39,8 @@ def fit_block(problem: Problem, rows: Floats, threads: int, rng: np.random.Gener
     if counts.any():
         filled = slice(None) if counts.all() else counts > 0
         found = _search(problem, observed[filled], counts[filled], threads, rng)
+        for _ in range(REWEIGHTINGS if problem.noise.relative else 0):
+            found = _reweighed(problem, observed[filled], found, threads)
         fun, stderr = (
             found.fun * problem.likelihood.scale**2,
             _stderr(problem, found, counts[filled]),
@@ -53,7 +56,7 @@ def _search(
     space = problem.parameters
 
     def fit(rows: Any, **options: Any) -> ManyResult:
-        return _fit(problem, observed[rows], workers=threads, rng=rng, **options)
+        return _fit(problem, observed[rows], observed[rows], workers=threads, rng=rng, **options)
 
     start = space.start if space.has_start else None
     if len(observed) < 10 * PILOT:
@@ -73,18 +76,20 @@ def _search(
     return found
 
 
-def _fit(problem: Problem, observed: Floats, **options: Any) -> ManyResult:
+def _reweighed(problem: Problem, observed: Floats, found: ManyResult, threads: int) -> ManyResult:
+    """Relative noise is a share of the truth, and weights from noisy readings would bias the fit."""
+    x0 = np.where(np.isnan(found.x), problem.parameters.start, found.x)
+    again = _fit(problem, observed, problem.forward(x0), x0=x0, confirmations=0, workers=threads, rng=0)
+    return again._replace(nfev=found.nfev + again.nfev + 1)
+
+
+def _fit(problem: Problem, observed: Floats, truth: Floats, **options: Any) -> ManyResult:
     assert isinstance(problem.forward, Compiled)
     misfit = problem.likelihood.misfit._replace(observed=observed)
     if problem.noise.relative:
-        sigma = problem.likelihood.sigma_at(observed)
-        if (sigma == 0).any():
-            raise InputError("An observation is 0, so relative noise needs a sigma as well.")
-        misfit = misfit._replace(weights=1 / sigma)
+        misfit = misfit._replace(weights=1 / problem.likelihood.sigma_at(truth, observed))
     residuals = compiled_residuals(problem.forward, misfit)
-    return least_squares_many(
-        residuals, search_bounds(problem.parameters), len(observed), **options
-    )
+    return least_squares_many(residuals, search_bounds(problem.parameters), len(observed), **options)
 
 
 def _stderr(problem: Problem, found: ManyResult, counts: Integers) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numba
 
 from inverse.models.model import Compiled
+from inverse.models.uncounted import uncounted
 from inverse.problems.misfit import Misfit, to_residuals
 from metaheuristics import CompiledObjective
 from metaheuristics.compiled.arrays import Floats
@@ -27,6 +28,7 @@ def compiled_residuals(model: Compiled, misfit: Misfit) -> CompiledObjective:
     return CompiledObjective(_evaluate, comparison, outputs=model.size, lanes=model.lanes)
 
 
+@uncounted
 @kernel
 def _evaluate(comparison: Comparison, case: int, points: Floats, outputs: Floats) -> None:
     comparison.simulate(comparison.data, points, outputs)

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from inverse.models.uncounted import uncounted
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
 
@@ -22,6 +23,7 @@ class Misfit(NamedTuple):
     loss: int
 
 
+@uncounted
 @kernel
 def to_residuals(misfit: Misfit, case: int, values: Floats) -> None:
     """Overwrite outputs (n, m) with independent residuals of unit variance, 0 where missing."""

@@ -81,7 +81,9 @@ class Likelihood:
             )
         correlations = np.full(len(names), float(correlation))
         loss = LOSSES.index(noise.loss)
-        stated = cls(table, sigma, is_unknown, correlations, fitted, cholesky, loss, noise.relative, sigma)
+        stated = cls(
+            table, sigma, is_unknown, correlations, fitted, cholesky, loss, noise.relative, sigma
+        )
         return stated._around(table)
 
     @cached_property

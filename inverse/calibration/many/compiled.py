@@ -77,9 +77,11 @@ def _search(
 
 
 def _reweighed(problem: Problem, observed: Floats, found: ManyResult, threads: int) -> ManyResult:
-    """Relative noise is a share of the truth, and weights from noisy readings would bias the fit."""
+    """Relative noise is a share of the truth: weights from noisy readings bias the fit."""
     x0 = np.where(np.isnan(found.x), problem.parameters.start, found.x)
-    again = _fit(problem, observed, problem.forward(x0), x0=x0, confirmations=0, workers=threads, rng=0)
+    again = _fit(
+        problem, observed, problem.forward(x0), x0=x0, confirmations=0, workers=threads, rng=0
+    )
     return again._replace(nfev=found.nfev + again.nfev + 1)
 
 
@@ -89,7 +91,9 @@ def _fit(problem: Problem, observed: Floats, truth: Floats, **options: Any) -> M
     if problem.noise.relative:
         misfit = misfit._replace(weights=1 / problem.likelihood.sigma_at(truth, observed))
     residuals = compiled_residuals(problem.forward, misfit)
-    return least_squares_many(residuals, search_bounds(problem.parameters), len(observed), **options)
+    return least_squares_many(
+        residuals, search_bounds(problem.parameters), len(observed), **options
+    )
 
 
 def _stderr(problem: Problem, found: ManyResult, counts: Integers) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from inverse.models.formulas.machine import Op, Program, execute
+from inverse.models.formulas.machine import REGISTER, Op, Program, execute
 from inverse.models.formulas.parser import Instruction, arity, parse, parse_margins
 from inverse.models.model import Compiled, Model, Setting
 from metaheuristics.compiled.arrays import Floats
@@ -107,5 +107,8 @@ def _assemble(
         code.append((Op.OUTPUT, output))
     rows = setting.shape[0]
     table = np.array(list(columns.values()), dtype=float).reshape(len(columns), rows)
-    program = Program(np.array(code), np.array(constants, dtype=float), table, len(outputs), depth)
+    table = np.ascontiguousarray(table[:, np.minimum(np.arange(rows + -rows % REGISTER), rows - 1)])
+    program = Program(
+        np.array(code), np.array(constants, dtype=float), table, rows, len(outputs), depth
+    )
     return Compiled(execute, program, rows * len(outputs))

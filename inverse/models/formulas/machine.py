@@ -5,15 +5,19 @@ The vector runs over a block of (point, row) pairs: many rows of one point, or a
 
 import math
 from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
+from inverse.models.uncounted import uncounted
 from metaheuristics.compiled import simd
 from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.compiled.kernels import kernel
 
 BLOCK = 256  # the whole stack stays in the fastest cache
+REGISTER = 8  # numbers; loops of whole registers have no slow remainder
 
 
 class Op(IntEnum):
@@ -62,111 +66,127 @@ class Op(IntEnum):
 class Program(NamedTuple):
     code: Integers  # (instructions, 2): operation and operand
     constants: Floats
-    columns: Floats  # (inputs, rows)
+    columns: Floats  # (inputs, rows), padded to a multiple of REGISTER rows
+    rows: int
     outputs: int
     depth: int  # of the stack
 
 
+class Block(NamedTuple):
+    first: int  # point
+    points: int
+    start: int  # row
+    rows: int
+
+
+@intrinsic
+def _scratch(typing_context: Any, count: Any) -> Any:
+    """Room for `count` numbers until the calling kernel returns, far quicker than an array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        room = builder.alloca(context.get_value_type(types.float64), arguments[0])
+        room.align = 64
+        return room
+
+    return types.CPointer(types.float64)(types.intp), generate
+
+
+@uncounted
 @kernel
 def execute(program: Program, points: Floats, outputs: Floats) -> None:
     """Fill outputs (n, rows × outputs) for points (n, d)."""
-    rows = program.columns.shape[1]
-    together = max(1, BLOCK // rows)
-    stack = np.empty((program.depth, min(BLOCK, len(points) * rows)))
+    padded = program.columns.shape[1]
+    together, stack = max(1, BLOCK // padded), _scratch(program.depth * BLOCK)
     for first in range(0, len(points), together):
-        for start in range(0, rows, BLOCK):
-            count, length = min(together, len(points) - first), min(BLOCK, rows - start)
-            _execute_block(program, stack, points, outputs, first, count, start, length)
+        for start in range(0, padded, BLOCK):
+            block = Block(
+                first, min(together, len(points) - first), start, min(BLOCK, padded - start)
+            )
+            _execute_block(program, block, stack, points, outputs)
 
 
 @kernel(inline=True)
 def _execute_block(
-    program: Program,
-    stack: Floats,
-    points: Floats,
-    outputs: Floats,
-    first: int,
-    count: int,
-    start: int,
-    length: int,
+    program: Program, block: Block, stack: Any, points: Floats, outputs: Floats
 ) -> None:
-    code, columns, size, top = program.code, program.columns, count * length, -1
+    first, count, start, length = block
+    code, columns, size, top = program.code, program.columns, count * length, -BLOCK
     for step in range(len(code)):
         op, operand = code[step, 0], code[step, 1]
-        top += op < Op.OUTPUT
+        top += BLOCK * (op < Op.OUTPUT)
         if op == Op.PARAMETER:
             for k in range(count):
                 value = points[first + k, operand]
                 for i in range(length):
-                    stack[top, np.uint64(k * length + i)] = value
+                    stack[top + k * length + i] = value
         elif op == Op.COLUMN:
             for k in range(count):
                 for i in range(length):
-                    stack[top, np.uint64(k * length + i)] = columns[operand, np.uint64(start + i)]
+                    stack[top + k * length + i] = columns[operand, np.uint64(start + i)]
         elif op == Op.CONSTANT:
             value = program.constants[operand]
             for i in range(size):
-                stack[top, i] = value
+                stack[top + i] = value
         elif op == Op.OUTPUT:
             for k in range(count):
-                for i in range(length):
+                for i in range(min(length, program.rows - start)):
                     place = np.uint64((start + i) * program.outputs + operand)
-                    outputs[first + k, place] = stack[top, np.uint64(k * length + i)]
-            top -= 1
+                    outputs[first + k, place] = stack[top + k * length + i]
+            top -= BLOCK
         elif op == Op.WHERE:
-            top -= 2
-            for i in range(size):
-                chosen = stack[top + 1, i] if stack[top, i] != 0.0 else stack[top + 2, i]
-                stack[top, i] = math.nan if math.isnan(stack[top, i]) else chosen
+            top -= 2 * BLOCK
+            for i in range(top, top + size):
+                chosen = stack[i + BLOCK] if stack[i] != 0.0 else stack[i + 2 * BLOCK]
+                stack[i] = math.nan if math.isnan(stack[i]) else chosen
         elif op < Op.NEGATE:
-            top -= 1
-            _binary(op, stack, top, size)
+            top -= BLOCK
+            _binary(op, stack, range(top, top + size))
         else:
-            _unary(op, stack, top, size)
+            _unary(op, stack, range(top, top + size))
 
 
 @kernel(inline=True)
-def _binary(op: int, stack: Floats, top: int, size: int) -> None:
+def _binary(op: int, stack: Any, places: range) -> None:
     if op == Op.ADD:
-        for i in range(size):
-            stack[top, i] += stack[top + 1, i]
+        for i in places:
+            stack[i] += stack[i + BLOCK]
     elif op == Op.SUBTRACT:
-        for i in range(size):
-            stack[top, i] -= stack[top + 1, i]
+        for i in places:
+            stack[i] -= stack[i + BLOCK]
     elif op == Op.MULTIPLY:
-        for i in range(size):
-            stack[top, i] *= stack[top + 1, i]
+        for i in places:
+            stack[i] *= stack[i + BLOCK]
     elif op == Op.DIVIDE:
-        for i in range(size):
-            stack[top, i] /= stack[top + 1, i]
+        for i in places:
+            stack[i] /= stack[i + BLOCK]
     else:
-        for i in range(size):
-            stack[top, i] = _of_two(op, stack[top, i], stack[top + 1, i])
+        for i in places:
+            stack[i] = _of_two(op, stack[i], stack[i + BLOCK])
 
 
 @kernel(inline=True)
-def _unary(op: int, stack: Floats, top: int, size: int) -> None:
+def _unary(op: int, stack: Any, places: range) -> None:
     if op == Op.NEGATE:
-        for i in range(size):
-            stack[top, i] = -stack[top, i]
+        for i in places:
+            stack[i] = -stack[i]
     elif op == Op.SQUARE:
-        for i in range(size):
-            stack[top, i] *= stack[top, i]
+        for i in places:
+            stack[i] *= stack[i]
     elif op == Op.CUBE:
-        for i in range(size):
-            stack[top, i] *= stack[top, i] * stack[top, i]
+        for i in places:
+            stack[i] *= stack[i] * stack[i]
     elif op == Op.EXP:
-        for i in range(size):
-            stack[top, i] = simd.exp(stack[top, i])
+        for i in places:
+            stack[i] = simd.exp(stack[i])
     elif op == Op.SQRT:
-        for i in range(size):
-            stack[top, i] = math.sqrt(stack[top, i])
+        for i in places:
+            stack[i] = math.sqrt(stack[i])
     elif op == Op.TANH:
-        for i in range(size):
-            stack[top, i] = simd.tanh(stack[top, i])
+        for i in places:
+            stack[i] = simd.tanh(stack[i])
     else:
-        for i in range(size):
-            stack[top, i] = _of_one(op, stack[top, i])
+        for i in places:
+            stack[i] = _of_one(op, stack[i])
 
 
 @kernel

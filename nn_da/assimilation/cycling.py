@@ -45,7 +45,6 @@ class Assimilator:
         self.method.check(system)
         self.forecast = self.analysis = start
         self.cycle = 0
-        self.forecast_seconds = self.analysis_seconds = 0.0
         self._filter = self.method.start(system, start, np.random.default_rng(rng))
         self._steps = 0
         self._stations: Stations | None = None
@@ -80,7 +79,8 @@ class Assimilator:
             self._cycle(values.reshape(-1, 1), steps)
         return self.analysis.copy()
 
-    def _cycle(self, values: Floats, steps: int) -> None:
+    def _cycle(self, values: Floats, steps: int) -> tuple[float, float]:
+        """Forecast and analyse, and return the seconds that each took."""
         self.cycle += 1
         started = time.perf_counter()
         self._forecast(steps)
@@ -90,8 +90,7 @@ class Assimilator:
             self._absent, system = pattern, self.system
             self._stations = Stations(system.observer, system.observation_noise, ~absent[:, 0])
         self._analyse(Observation(values, self._stations))
-        self.forecast_seconds += forecasted - started
-        self.analysis_seconds += time.perf_counter() - forecasted
+        return forecasted - started, time.perf_counter() - forecasted
 
     def _forecast(self, steps: int) -> None:
         # A long gap goes by cycles, so that model noise enters on the way.
@@ -162,14 +161,16 @@ def run_quietly(
         steps = _steps_between(system, finite(times, "times"), 0, 0)
     forecast, analysis = np.empty((2, len(rows), system.size))
     spread = None if live.spread is None else np.empty_like(analysis)
+    seconds = []
     with track(live.method.name, len(rows)) as update, np.errstate(all="ignore"):
         for cycle, values in enumerate(rows[:, :, None]):
-            live._cycle(values, steps[cycle])
+            seconds.append(live._cycle(values, steps[cycle]))
             forecast[cycle], analysis[cycle] = live.forecast, live.analysis
             if spread is not None:
                 spread[cycle] = live.spread
             if cycle % 16 == 15:
                 update(cycle + 1)
+    forecast_seconds, analysis_seconds = np.median(seconds, axis=0).tolist()
     return Assimilation(
         system=system,
         method=live.method,
@@ -178,8 +179,8 @@ def run_quietly(
         forecast=forecast,
         analysis=analysis,
         spread=spread,
-        forecast_seconds=live.forecast_seconds / len(rows),
-        analysis_seconds=live.analysis_seconds / len(rows),
+        forecast_seconds=forecast_seconds,
+        analysis_seconds=analysis_seconds,
     )
 
 

@@ -65,7 +65,7 @@ def plot_costs(points: Mapping[str, tuple[float, float]]) -> "Figure":
     return canvas
 
 
-def plot_candidates(candidates: Sequence[Mapping[str, Any]]) -> "Figure":
+def plot_candidates(candidates: Sequence[Mapping[str, Any]], chosen_size: int) -> "Figure":
     """The error in closed loop of each network that the search tried."""
     canvas, (by_turn, by_size) = figure(1, 2)
     errors = np.array([entry["error"] for entry in candidates], dtype=float)
@@ -76,9 +76,11 @@ def plot_candidates(candidates: Sequence[Mapping[str, Any]]) -> "Figure":
         top = by_turn.get_xaxis_transform()
         by_turn.plot(turns[lost], [0.97] * lost.sum(), "x", transform=top, label="diverged")
     by_size.plot([entry["weights"] for entry in candidates], errors, "o", markersize=4)
+    by_size.axvline(chosen_size, color="black", linestyle=":", label="chosen")
+    by_size.legend(fontsize="small")
     by_turn.set(xlabel="candidate", ylabel="error in closed loop")
-    by_size.set(xlabel="weights", ylabel="error in closed loop")
-    by_turn.legend()
+    by_size.set(xscale="log", xlabel="weights", ylabel="error in closed loop")
+    by_turn.legend(fontsize="small")
     return canvas
 
 
@@ -89,7 +91,7 @@ def draw_errors(axes: "Axes", times: Floats, curves: Mapping[str, Floats]) -> No
         counts = np.add.reduceat(known, starts, dtype=int)
         sums = np.add.reduceat(np.where(known, errors, 0), starts)
         axes.plot(times[starts][counts > 0], sums[counts > 0] / counts[counts > 0], label=label)
-    axes.set(yscale="log", xlabel="time", ylabel="RMS")
+    axes.set(yscale="log", xlabel="time", ylabel="RMS error")
     _legend_beside(axes)
 
 
@@ -138,7 +140,7 @@ def _draw_difference(axes: "Axes", run: Assimilation, values: Floats, limit: flo
 
 def _draw_map(axes: "Axes", field: Floats, name: str, **style: Any) -> None:
     plane = field.reshape(-1, *field.shape[-2:])[0]
-    image = axes.imshow(plane, origin="lower", aspect="auto", **style)
+    image = axes.imshow(plane, origin="lower", aspect="auto", interpolation="none", **style)
     axes.figure.colorbar(image, ax=axes, label=name)
     axes.set(xlabel="x (grid points)", ylabel="y (grid points)")
     axes.grid(visible=False)

@@ -41,9 +41,9 @@ class Assimilation:
     spread: Floats | None
     """(cycles, n): the standard deviation that the method expects of the analysis' error."""
     forecast_seconds: float
-    """The mean time that one cycle's forecast took."""
+    """The median time that one cycle's forecast took."""
     analysis_seconds: float
-    """The mean time that one cycle's analysis took."""
+    """The median time that one cycle's analysis took."""
 
     @functools.cached_property
     def innovations(self) -> Floats:

@@ -85,7 +85,21 @@ class SquareRoot(Ensemble):
     def update(
         self, anomalies: Floats, responses: Floats, innovations: Floats, observation: Observation
     ) -> Floats:
-        return self.rotated(anomalies @ transform(responses, innovations[:, None]))
+        return self.rotated(anomalies @ self.transform(responses, innovations[:, None]))
+
+    def transform(self, responses: Floats, innovations: Floats) -> Floats:
+        """What turns forecast anomalies into analysed members, for one region or a stack of them.
+
+        `responses` is (..., stations, members), and `innovations` (..., stations, 1).
+        """
+        root = self.inverse_root(responses.mT @ responses)
+        shift = root @ (root @ (responses.mT @ innovations))
+        return root + shift / math.sqrt(responses.shape[-1] - 1)
+
+    def inverse_root(self, gram: Floats) -> Floats:
+        """The symmetric inverse square root of I + gram."""
+        values, vectors = np.linalg.eigh(gram)
+        return np.asarray(vectors / np.sqrt(1 + np.maximum(values, 0)) @ vectors.T)
 
     def rotated(self, members: Floats) -> Floats:
         """The same mean and covariance, shared out anew, lest one member carry all the spread."""
@@ -95,18 +109,6 @@ class SquareRoot(Ensemble):
             turn = np.linalg.qr(self.rng.standard_normal((count - 1, count - 1)))[0]
             self._rotation = basis @ turn @ basis.T + 1 / count
         return np.asarray(members @ self._rotation[self.rng.permutation(count)])
-
-
-def transform(responses: Floats, innovations: Floats) -> Floats:
-    """What turns forecast anomalies into analysed members, for one region or a stack of them.
-
-    `responses` is (..., stations, members), and `innovations` (..., stations, 1).
-    """
-    members = responses.shape[-1]
-    values, vectors = np.linalg.eigh(responses.mT @ responses)
-    root = vectors / np.sqrt(1 + np.maximum(values, 0))[..., None, :] @ vectors.mT
-    shift = root @ (root @ (responses.mT @ innovations))
-    return np.asarray(root + shift / math.sqrt(members - 1))
 
 
 class _Perturbed(Ensemble):

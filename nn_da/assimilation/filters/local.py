@@ -7,12 +7,14 @@ import numpy as np
 
 from metaheuristics.compiled.arrays import Floats, Integers
 from nn_da.assimilation.filters.base import Filter, Settings, setting
-from nn_da.assimilation.filters.ensemble import SquareRoot, transform
+from nn_da.assimilation.filters.ensemble import SquareRoot
 from nn_da.assimilation.model.stations import Observation
 from nn_da.assimilation.model.system import System
 
 REACH = 3.0  # radii; beyond it a station would count for 1% or less
-BLOCK = 128  # points analysed together, so that their matrices stay in the cache
+ACCURACY = 1e-8
+MAX_CONDITION = 1e6
+BLOCK = 64  # points analysed together, so that their matrices stay in the cache
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,26 @@ class _Local(SquareRoot):
         for start in range(0, grid.points, BLOCK):
             block = slice(start, start + BLOCK)
             local = table[self._nearby[block]] * self._tapers[block]
-            by_point[block] = by_point[block] @ transform(local[..., :-1], local[..., -1:])
+            by_point[block] = by_point[block] @ self.transform(local[..., :-1], local[..., -1:])
         return self.rotated(anomalies)
+
+    def inverse_root(self, gram: Floats) -> Floats:
+        """By scaled Newton-Schulz steps, which for many small matrices outrun eigenvalues."""
+        identity = np.eye(gram.shape[-1])
+        bound = 1 + math.sqrt(np.einsum("pij,pij->p", gram, gram).max())
+        if not bound < MAX_CONDITION:
+            return np.array([SquareRoot.inverse_root(self, matrix) for matrix in gram])
+        root, inverse = (gram + identity) / bound, identity
+        product, lowest = root, bound**-0.5  # the product's eigenvalues lie from lowest² to 1
+        while True:
+            stretch = math.sqrt(3 / (1 + lowest + lowest**2))
+            lowest *= stretch * (3 - (stretch * lowest) ** 2) / 2
+            step = 1.5 * stretch * identity - 0.5 * stretch**3 * product
+            inverse = step if inverse is identity else step @ inverse
+            if 1 - lowest < ACCURACY:
+                return inverse / math.sqrt(bound)
+            root = root @ step
+            product = inverse @ root
 
 
 def _nearby_stations(system: System, radius: float) -> tuple[Integers, Floats]:

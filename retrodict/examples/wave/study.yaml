@@ -2,7 +2,7 @@ title: A wave, from Kalman filter to FPGA firmware
 description: >
   A soliton travels round a ring of 128 points, which are observed with noise. A Kalman filter
   estimates the wave. MPCA then configures a small network to take the filter's place, which is
-  tested in closed loop on unseen truths, and turned into firmware that agrees with it within 1e-4.
+  tested in closed loop on unseen truths, and turned into firmware that agrees with it to 0.0001.
 
 assimilate:
   system: wave            # try {name: wave, observe: {every: 4}}

@@ -63,6 +63,7 @@ class SystemKeys(Section):
     """
 
     model_config = ConfigDict(extra="allow")
+    shorthand = "name"
 
     name: str | None = None
     """wave, lorenz63, lorenz96, shallow_water or space_weather."""
@@ -93,10 +94,11 @@ class SystemKeys(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _just_a_name(cls, given: Any) -> Any:
-        if not isinstance(given, str):
+    def _just_a_function(cls, given: Any) -> Any:
+        name = given.get("name") if isinstance(given, dict) else given
+        if not isinstance(name, str) or ".py" not in name:
             return given
-        return {"function" if ".py" in given else "name": given}
+        return (given if isinstance(given, dict) else {}) | {"name": None, "function": name}
 
     def build(self, base: "SystemKeys | None" = None) -> "System":
         """The system. Keys that name none of their own are changes to `base`."""
@@ -156,6 +158,7 @@ class MethodKeys(Section):
     """A method: just its name, or these keys and its own settings, such as `members`."""
 
     model_config = ConfigDict(extra="allow")
+    shorthand = "name"
 
     name: str
     """auto, nudging, oi, kalman, steady-kalman, ekf, adaptive-kalman, enkf, letkf, 3dvar, 4dvar,
@@ -164,11 +167,6 @@ class MethodKeys(Section):
     """Its name in the report."""
     tune: bool = False
     """Let MPCA choose the inflation, localisation or gain that is not given here."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _just_a_name(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else given
 
     def build(self, system: "System") -> "Method":
         from nn_da.assimilation.filters import method_for

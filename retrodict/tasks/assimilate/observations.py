@@ -74,7 +74,7 @@ class Observations(TableFile):
 
         names = self._station_names(system)
         found = [index for index, name in enumerate(names) if name in table]
-        others = [c for c in table.columns if time is None or c != table.columns[table._find(time)]]
+        others = [c for c in table.columns if time is None or c != table.columns[table.index(time)]]
         if self.stations:
             return table.numbers(names)
         if not found and len(others) == system.stations:

@@ -124,7 +124,7 @@ def _overview(comparison: Comparison, methods: dict[str, dict[str, Any]]) -> Ite
         for label, entry in methods.items()
     ]
     header = ["Method", "RMS error", "× best", "Forecast (µs)", "Analysis (µs)", "", "Settings"]
-    caption = f"Errors {_tested_on(comparison)}, after the first tenth. Times are per cycle."
+    caption = f"Errors {_tested_on(comparison)}, after the first tenth. Times are a cycle's median."
     yield Grid(header, rows, caption)
     if by_field := {k: e["field_errors"] for k, e in methods.items() if "field_errors" in e}:
         rows = [[label, *errors.values()] for label, errors in by_field.items()]
@@ -182,7 +182,7 @@ def _network(comparison: Comparison, analyser: Analyser, ratio: float) -> Iterat
     )
     if candidates := analyser.record.get("candidates"):
         yield Plot(
-            plots.plot_candidates(candidates),
+            plots.plot_candidates(candidates, network.size),
             f"The {len(candidates)} networks that MPCA tried, each briefly trained and then run in "
             "closed loop. The search weighs error against size.",
         )

@@ -48,7 +48,7 @@ def _workers(options: argparse.Namespace) -> Iterator[Any]:
         return
     distributed = require("distributed", "cluster")
     try:
-        client = distributed.Client(options.scheduler, set_as_default=False)
+        client = distributed.Client(options.scheduler)
     except (OSError, ValueError) as error:
         raise RunError(
             f"No Dask scheduler answers at {options.scheduler} ({error}). `dask scheduler` prints "

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from inverse.tables import write_table
 from metaheuristics.execution.journal import read_journal
@@ -152,6 +153,10 @@ def run_on_dask_losing_a_worker(study, out):
     ):
         wait_until(lambda: process.poll() is not None or len(stored_points(out)) >= 20)
         assert process.poll() is None, process.stderr.read()
+        for own in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                listening = [c for c in own.net_connections() if c.status == psutil.CONN_LISTEN]
+                assert {c.laddr.ip for c in listening} <= {"127.0.0.1"}
         workers[0].send_signal(signal.SIGKILL)
         add_worker()
         complaints = process.communicate(timeout=300)[1]

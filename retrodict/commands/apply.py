@@ -86,12 +86,12 @@ class _Application:
 
     def remarks(self) -> Iterator[str]:
         if self.incomplete:
-            yield f"{self.incomplete:,} rows lack an input, and so have no answer."
+            yield f"{self.incomplete:,} of them lack an input, and so have no answer."
         if self.network.input_ranges is None:
             yield "The network's file holds no training ranges, so no row could be flagged."
         elif self.outside:
             yield (
-                f"{self.outside:,} rows lie outside the training ranges, and have {FLAG} = 1: "
+                f"{self.outside:,} of them lie outside the training ranges, and have {FLAG} = 1: "
                 f"do not trust their answers. The first is {self.first_outside}."
             )
 

@@ -25,11 +25,10 @@ LEARNING_RATE = 0.003
 def distil(
     examiner: Examiner, student: Network, trials: Sequence[Trial], splits: Sequence[Split]
 ) -> Network:
-    """Train the best trials again, each on its own split, and fit `student` to their mean."""
+    """Train some good trials again, each on its own split, and fit `student` to their mean."""
     dataset, rng = examiner.dataset, np.random.default_rng(examiner.seed)
-    ranked = sorted((t for t in trials if t.error < np.inf), key=lambda trial: trial.error)
     members = []
-    for trial, split in zip(ranked, splits, strict=False):
+    for trial, split in zip(_varied(trials, len(splits)), splits, strict=False):
         learner = replace(examiner, dataset=replace(dataset, split=split)).learner(trial.recipe)
         learner.run(examiner.stages(learner)[-1])
         if not learner.diverged():
@@ -45,3 +44,12 @@ def distil(
     pupil = Descent(student, lessons, Recipe(learning_rate=LEARNING_RATE), examiner.seed)
     pupil.run(examiner.stages(pupil)[-2])
     return pupil.network()
+
+
+def _varied(trials: Sequence[Trial], count: int) -> list[Trial]:
+    """Spread over the better third of the architectures: the very best owe much to their luck."""
+    best: dict[tuple[tuple[int, ...], str], Trial] = {}
+    for trial in sorted((t for t in trials if t.error < np.inf), key=lambda trial: trial.error):
+        best.setdefault((trial.recipe.hidden, trial.recipe.activation), trial)
+    ranked = list(best.values())
+    return ranked[:: max(len(ranked) // (3 * count), 1)][:count]

@@ -11,7 +11,7 @@ from metaheuristics.compiled.arrays import Floats
 from metaheuristics.methods.metaheuristic import Metaheuristic
 from metaheuristics.methods.registry import find_method
 from metaheuristics.support.progress import track
-from nn_da.networks.searching.trials import Examiner, Trial, pruning_limits
+from nn_da.networks.searching.trials import Examiner, Pruner, Trial
 from nn_da.networks.training.recipe import Recipe
 
 MOST_IDLE_PROPOSALS = 3000  # in a row without a new candidate, after which the space is spent
@@ -23,6 +23,7 @@ class Exploration:
     def __init__(self, examiner: Examiner, evaluate: Evaluator, *, prune: bool) -> None:
         self.examiner, self.evaluate, self.prune = examiner, evaluate, prune
         self.trials: list[Trial] = []
+        self.pruner = Pruner()
         self.scores: dict[Recipe, float] = {}
         self._admitted: dict[tuple[tuple[int, ...], str], bool] = {}
 
@@ -62,12 +63,14 @@ class Exploration:
                 continue
             self.scores[recipe] = math.inf
             if self._admits(recipe):
-                limits = pruning_limits(examiner.size(recipe), self.trials if self.prune else [])
+                limits = self.pruner.limits(examiner.size(recipe))
                 tasks[recipe] = np.concatenate([limits, point])
         outputs = self.evaluate(np.array(list(tasks.values()))) if tasks else []
         for recipe, output in zip(tasks, outputs, strict=True):
             self.trials.append(trial := examiner.trial(recipe, output))
             self.scores[recipe] = trial.score
+            if self.prune:
+                self.pruner.add(trial)
 
     def _admits(self, recipe: Recipe) -> bool:
         architecture = recipe.hidden, recipe.activation

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from nn_da.networks.training.recipe import Recipe
 from nn_da.networks.training.splits import Split
 from nn_da.networks.training.trainer import Trainer
 
-FINALISTS = 3  # by score, and as many again from the large end of the front
+FINALISTS = 3  # at most, by score; and as many again from the large end of the front
+TRIALS_PER_FINALIST = 25
 # Polishing may take about as long as the trials did. It is counted in operations, so that the
 # result does not depend on the clock: one weight and row of descent is worth this many.
 OPERATIONS_PER_UPDATE = 6
@@ -45,7 +46,8 @@ def play_finals(examiner: Examiner, trials: Sequence[Trial], baseline: Recipe) -
     if not sound:
         raise RunError(_nothing_left(trials))
     usual = [trial for trial in sound if trial.recipe == baseline]
-    finalists = list(dict.fromkeys([*sound[:FINALISTS], *front(trials)[-FINALISTS:], *usual]))
+    count = min(1 + len(trials) // TRIALS_PER_FINALIST, FINALISTS)
+    finalists = list(dict.fromkeys([*sound[:count], *front(trials)[-count:], *usual]))
     updates = sum(t.size * t.epochs for t in trials) * len(examiner.dataset.split.train)
     share = max(OPERATIONS_PER_UPDATE * updates, MIN_OPERATIONS) / 2
     entries = []
@@ -54,7 +56,9 @@ def play_finals(examiner: Examiner, trials: Sequence[Trial], baseline: Recipe) -
             entry = _trained_out(examiner, trial)
             entries.append(_polished(examiner, entry, share / len(finalists)))
             update(len(entries))
-        entries.sort(key=lambda entry: entry.score)
+        entries = sorted((e for e in entries if e.score < math.inf), key=lambda e: e.score)
+        if not entries:
+            raise RunError("The best candidates all failed when fitness or cost was asked again.")
         if entries[0].polished:
             entries[0] = _polished(examiner, entries[0], share)
     return entries
@@ -106,7 +110,7 @@ def _polished(examiner: Examiner, entry: Entry, operations: float) -> Entry:
     if entry.polished:
         polisher = entry.learner.copy()
     else:
-        recipe = replace(recipe, trainer="levenberg-marquardt", weight_decay=None)
+        recipe = Recipe(recipe.hidden, recipe.activation, "levenberg-marquardt")
         polisher = Marquardt(entry.learner.network(), dataset, recipe, examiner.seed)
     polisher.run(polisher.state.epoch + epochs)
     return _better(examiner, entry, polisher)

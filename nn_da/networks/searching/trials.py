@@ -1,5 +1,6 @@
 """Training and scoring one candidate, on whichever worker gets it."""
 
+import bisect
 import math
 import zlib
 from collections.abc import Callable, Sequence
@@ -124,19 +125,32 @@ class Examiner:
         return 1.0 if self.fitness is None else _measure(self.fitness, "fitness", network)
 
 
-def pruning_limits(size: int, earlier: Sequence[Trial]) -> list[float]:
-    """The error at each rung above which a candidate of that size is hopeless.
+class Pruner:
+    """Remembers how trials stood at each rung, to tell which later ones are hopeless."""
 
-    It goes on if it is among the best third there, or beats every network no larger than itself
-    and so may belong on the front.
-    """
-    limits = []
-    for rung in range(RUNGS):
-        met = [(t.rung_errors[rung], t.size) for t in earlier if len(t.rung_errors) > rung]
-        errors = sorted(error for error, _ in met) or [math.inf]
-        rival = min((error for error, other in met if other <= size), default=math.inf)
-        limits.append(min(max(errors[len(errors) // RUNG_GROWTH], rival), np.finfo(float).max))
-    return limits
+    def __init__(self) -> None:
+        self._errors: list[list[float]] = [[] for _ in range(RUNGS)]  # sorted
+        self._fronts: list[list[tuple[int, float]]] = [[] for _ in range(RUNGS)]  # size and error
+
+    def add(self, trial: Trial) -> None:
+        for rung, error in enumerate(trial.rung_errors):
+            bisect.insort(self._errors[rung], error)
+            if error < self._best_within(rung, trial.size):
+                self._fronts[rung].append((trial.size, error))
+
+    def limits(self, size: int) -> list[float]:
+        """The error at each rung above which a candidate of that size is stopped.
+
+        It goes on if it is among the best third there, or beats every network no larger than
+        itself and so may belong on the front.
+        """
+        thirds = [errors[len(errors) // 3] if errors else math.inf for errors in self._errors]
+        return [max(third, self._best_within(rung, size)) for rung, third in enumerate(thirds)]
+
+    def _best_within(self, rung: int, size: int) -> float:
+        return min(
+            (error for other, error in self._fronts[rung] if other <= size), default=math.inf
+        )
 
 
 def front(trials: Sequence[Trial]) -> list[Trial]:

@@ -1,6 +1,5 @@
 """A table, split and scaled for training."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
@@ -43,13 +42,6 @@ class Dataset:
             for name in compress(network.output_names, ~self.idle_outputs)
             if name in errors and errors[name] > USELESS * guesses[name]
         ]
-
-    def digest(self) -> str:
-        digest = hashlib.sha256()
-        for array in (*self.examples, *self.split, self.frame.output_scale):
-            digest.update(repr(array.shape).encode())
-            digest.update(array.data)
-        return digest.hexdigest()
 
 
 def prepare(

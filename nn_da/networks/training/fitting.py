@@ -1,11 +1,10 @@
 """`train`: fit a network of a given architecture to a table."""
 
-import hashlib
 import os
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Seed
+from metaheuristics.execution.identity import fingerprint
 from metaheuristics.support.errors import InputError, RunError, unknown
 from metaheuristics.support.progress import track
 from nn_da.networks.network import Network
@@ -95,11 +95,9 @@ def train(
     data = check_data(x, y, gradients, row_weights, input_names, output_names, like=start)
     widths = start.sizes[1:-1] if start else tuple(np.ravel(hidden).tolist())
     activation = start.activations[0] if start else activation
-    named = "adam" if trainer == "auto" else trainer
-    recipe = Recipe(widths, activation, named, learning_rate, momentum, weight_decay, batch_size)
-    stepwise = learning_rate or batch_size or engine == "keras"
-    if trainer == "auto" and not stepwise and suits_marquardt(recipe, data.shape()):
-        recipe = replace(recipe, trainer="levenberg-marquardt")
+    recipe = Recipe(widths, activation, trainer, learning_rate, momentum, weight_decay, batch_size)
+    if trainer == "auto":
+        recipe = replace(recipe, trainer=_default_trainer(data, recipe, engine))
     if validation is None:
         validation = _default_validation(data, recipe, groups is None and times is None)
 
@@ -117,34 +115,14 @@ def train(
         rng=generator,
     )
     first = dataset.frame if start else recipe.untrained(dataset, generator)
-    learner = new_trainer(first, dataset, recipe, seed, engine)
-    _run(learner, epochs or learner.default_epochs, file)
+    learner = _new_trainer(first, dataset, recipe, seed, engine)
+    settings = (*astuple(recipe), engine, gradient_weight, seed, start and start.parameters)
+    identity = fingerprint(*vars(data).values(), *dataset.split, *settings) if file else ""
+    _run(learner, epochs or learner.default_epochs, file, identity)
     network = conclude(learner, refit=refit)
     for note in network.metadata["training"]["warnings"]:
         warnings.warn(note, stacklevel=2)
     return network
-
-
-def suits_marquardt(recipe: Recipe, shape: tuple[int, int, int]) -> bool:
-    """Whether its steps are smooth and quick, given the inputs, outputs and known values."""
-    inputs, outputs, targets = shape
-    size = recipe.size(inputs, outputs)
-    return recipe.activation != "relu" and size <= 1500 and targets * size**2 <= 4e9
-
-
-def new_trainer(
-    start: Network, dataset: Dataset, recipe: Recipe, seed: int, engine: str = "numba"
-) -> Trainer:
-    if engine not in ENGINES:
-        raise unknown("engine", engine, ENGINES)
-    if recipe.trainer != "levenberg-marquardt":
-        return ENGINES[engine](start, dataset, recipe, seed)
-    if engine != "numba" or start.size > Marquardt.max_size:
-        raise InputError(
-            f"Levenberg-Marquardt needs the numba engine and at most {Marquardt.max_size:,} "
-            f"weights; this is {engine} with {start.size:,}. Choose the trainer 'adam'."
-        )
-    return Marquardt(start, dataset, recipe, seed)
 
 
 def conclude(learner: Trainer, *, refit: bool) -> Network:
@@ -168,13 +146,38 @@ def conclude(learner: Trainer, *, refit: bool) -> Network:
     return network.replace(metadata=network.metadata | {"training": record})
 
 
+def _default_trainer(data: Data, recipe: Recipe, engine: str) -> str:
+    """Levenberg-Marquardt where the network is smooth and an epoch takes under a second."""
+    inputs, outputs, targets = data.shape()
+    size = recipe.size(inputs, outputs)
+    stepwise = recipe.learning_rate or recipe.batch_size or engine == "keras"
+    quick = size <= 1500 and targets * size**2 <= 4e9
+    return (
+        "levenberg-marquardt" if quick and not stepwise and recipe.activation != "relu" else "adam"
+    )
+
+
 def _default_validation(data: Data, recipe: Recipe, at_random: bool) -> float:
     self_regulating = recipe.trainer == "levenberg-marquardt" and recipe.weight_decay is None
     return 0.0 if self_regulating and at_random and data.usable().sum() < FEW_ROWS else VALIDATION
 
 
-def _run(learner: Trainer, epochs: int, file: Checkpoint | None) -> None:
-    identity = _identity(learner) if file else ""
+def _new_trainer(
+    start: Network, dataset: Dataset, recipe: Recipe, seed: int, engine: str = "numba"
+) -> Trainer:
+    if engine not in ENGINES:
+        raise unknown("engine", engine, ENGINES)
+    if recipe.trainer != "levenberg-marquardt":
+        return ENGINES[engine](start, dataset, recipe, seed)
+    if engine != "numba" or start.size > Marquardt.max_size:
+        raise InputError(
+            f"Levenberg-Marquardt needs the numba engine and at most {Marquardt.max_size:,} "
+            f"weights; this is {engine} with {start.size:,}. Choose the trainer 'adam'."
+        )
+    return Marquardt(start, dataset, recipe, seed)
+
+
+def _run(learner: Trainer, epochs: int, file: Checkpoint | None, identity: str) -> None:
     if file and (stored := file.load(identity)):
         if len(stored.history) > 1 and stored.history[-2][0] >= epochs:
             file = None  # it has gone beyond what is asked for, and is kept for a longer run
@@ -190,11 +193,6 @@ def _run(learner: Trainer, epochs: int, file: Checkpoint | None) -> None:
                 saved = time.monotonic()
     if file:
         file.save(learner.state, identity, learner.seed)
-
-
-def _identity(learner: Trainer) -> str:
-    settings = f"{type(learner).__name__} {learner.recipe} {learner.dataset.digest()}"
-    return hashlib.sha256(settings.encode() + learner.start.parameters.tobytes()).hexdigest()
 
 
 def _thinned(state: State) -> list[list[float]]:

@@ -11,7 +11,7 @@ from nn_da.networks.compiled.activations import ACTIVATIONS
 from nn_da.networks.network import Network
 from nn_da.networks.training.dataset import Dataset
 
-TRAINERS = ("adam", "momentum", "levenberg-marquardt")
+TRAINERS = ("auto", "adam", "momentum", "levenberg-marquardt")
 MAX_NEURONS = 4096
 
 
@@ -36,7 +36,9 @@ class Recipe:
         if self.activation not in ACTIVATIONS:
             raise unknown("activation", self.activation, ACTIVATIONS)
         if self.trainer not in TRAINERS:
-            raise unknown("trainer", self.trainer, ("auto", *TRAINERS))
+            raise unknown("trainer", self.trainer, TRAINERS)
+        if self.trainer == "levenberg-marquardt" and (self.learning_rate or self.batch_size):
+            raise InputError("Levenberg-Marquardt takes no learning_rate and no batch_size.")
         if not 0 <= self.momentum < 1:
             raise InputError(f"momentum must be from 0 to below 1, but is {self.momentum}.")
         if self.weight_decay != 0:

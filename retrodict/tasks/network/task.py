@@ -25,6 +25,7 @@ class Network(Keys, Task):
         from metaheuristics import METHODS
         from nn_da.networks.exchange.moose import MOOSE_NAMES
         from nn_da.networks.training.dataset import prepare
+        from nn_da.networks.training.recipe import Recipe
 
         data = self._data(study)
         validation = 0.15 if self.validation is None else self.validation
@@ -32,6 +33,14 @@ class Network(Keys, Task):
         if self.method not in METHODS:
             raise unknown("method", self.method, METHODS)
         self._search_arguments()
+        if self.hidden is not None:
+            Recipe(
+                tuple(self.hidden),
+                self.activation,
+                self.trainer,
+                self.learning_rate,
+                batch_size=self.batch_size,
+            )
         if self.plot:
             self.plot.load()
         activations = self.space.activations if self.hidden is None else [self.activation]

@@ -1,0 +1,160 @@
+"""The `network` section and `retrodict apply`, as a user meets them."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from inverse.tables import reader
+from nn_da import Network
+from tests.nn_da.networks.reference import random_network, ripple, rms
+from tests.nn_da.nomad import BANDS, oc4, read_nomad
+
+FOLDER = Path("runs/study-001/network")
+
+
+@pytest.fixture
+def study(desk):
+    x, y, _ = ripple(300, noise=0.05)
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y, "site": np.arange(300) // 20})
+    table.loc[5, "a"] = np.nan
+    table.to_csv("table.csv", index=False)
+
+    def write(keys):
+        desk.write(
+            "study.yaml",
+            f"data: {{file: table.csv, inputs: [a, b], observed: y}}\nnetwork: {{{keys}}}",
+        )
+
+    return write
+
+
+@pytest.mark.parametrize("keys", ["hidden: 8", "max_evals: 12, space: {layers: 1}"])
+def test_the_reported_error_is_that_of_the_saved_network_on_unseen_groups(desk, study, keys):
+    study(f"{keys}, groups: site")
+    assert "Caution: 1 of 300 rows" in desk("run", "study.yaml")
+    table, use = pd.read_csv("table.csv"), pd.read_csv(FOLDER / "predictions.csv")["used_as"]
+    tested = table[use == "test"]
+    assert not set(tested["site"]) & set(table["site"][use == "fitted"])
+    error = rms(Network.load(FOLDER / "network.json").predict(tested)[:, 0] - tested["y"])
+    assert desk.result()["network"]["error"]["y"] == pytest.approx(error)
+    assert error < 0.08
+
+
+def test_a_larger_budget_goes_on_in_the_same_folder(desk, study):
+    study("max_evals: 8, space: {neurons: [1, 6]}")
+    desk("run", "study.yaml")
+    first = (FOLDER / "trials.csv").read_text()
+    assert "resuming" in desk("run", "study.yaml", "--set", "network.max_evals=14")
+    assert (FOLDER / "trials.csv").read_text().startswith(first)
+    assert desk.result()["network"]["nfev"] == 14
+
+
+def test_a_hardware_budget_limits_the_search(desk, study):
+    from hardware import Budget
+
+    study("max_evals: 5, budget: {multipliers: 8, latency_cycles: 60}")
+    desk("run", "study.yaml")
+    assert Budget(multipliers=8, latency_cycles=60).plan(Network.load(FOLDER / "network.json"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("hidden: 8, max_evals: 5", "max_evals is for a search"),
+        ("engine: keras", "Add `hidden`"),
+        ("outputs: a", "both an input and an output"),
+        ("derivatives: {y: {c: a}}", "Unknown input under `derivatives` 'c'"),
+        ("groups: place", "'place'"),
+        ("export: moose", "MOOSE has no gaussian"),
+        ("space: {neurons: [9, 2]}", "neurons must be a range"),
+        ("hidden: 8, trainer: levenberg-marquardt, learning_rate: 0.1", "takes no learning_rate"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work(desk, study, keys, message):
+    study(keys)
+    assert message in desk("check", "study.yaml", status=2)
+
+
+def test_the_free_energy_drives_the_same_decomposition_as_its_formula(desk):
+    desk("new", "free-energy", "example")
+    desk(
+        "run",
+        "example",
+        "--out",
+        "out",
+        "--set",
+        "network.epochs=80",
+        "--set",
+        "network.hidden=[12, 12]",
+    )
+    assert desk.result("out")["network"]["error"]["df/dc"] < 1e-3
+    assert Path("out/network/network-moose.txt").read_text().split()[:3] == ["3", "2", "12"]
+    network = Network.load("out/network/network.json")
+    exact, learnt = runpy.run_path("example/spinodal.py")["both_ways"](network)
+    assert np.ptp(exact) > 0.4
+    assert np.abs(learnt - exact).max() < 0.02
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="the firmware is simulated with g++")
+def test_nomad_from_reflectance_to_firmware(desk, public_data):
+    pytest.importorskip("hls4ml")
+    nomad = read_nomad(public_data)
+    assert rms(oc4(nomad) - nomad["log_chl"]) == pytest.approx(0.269, abs=5e-4)
+    nomad.to_csv("nomad.csv", index=False)
+    desk.write(
+        "study.yaml",
+        f"data: {{file: nomad.csv, inputs: {BANDS}, observed: log_chl}}\n"
+        "network: {groups: cruise, test: 0.3, max_evals: 60}\nfirmware: {}",
+    )
+    desk("run", "study.yaml")
+    unseen = nomad[pd.read_csv(FOLDER / "predictions.csv")["used_as"] == "test"]
+    result = desk.result()
+    assert result["network"]["error"]["log_chl"] < min(0.269, rms(oc4(unseen) - unseen["log_chl"]))
+    assert result["firmware"]["bound"] <= 1e-4
+
+
+@pytest.fixture
+def network(desk):
+    network = random_network((2, 4, 1), ("tanh", "linear")).replace(
+        input_names=["c", "T"], output_names=["f"], input_ranges=[[0, 1], [-2, 2]]
+    )
+    network.save("network.json")
+    desk.write("new.csv", "id;T;c\n007;1,5;0,25\n=1+1;0;1,5\nx;;0,5\n")
+    return network
+
+
+def test_apply_matches_columns_by_name_and_flags_rows(desk, network):
+    printed = desk("apply", "network.json", "new.csv", "--derivatives")
+    assert "line 3: c is 1.5, not within 0 to 1" in printed
+    assert "1 of them lack an input" in printed
+    found, x = pd.read_csv("new-predicted.csv"), [[0.25, 1.5], [1.5, 0], [0.5, np.nan]]
+    assert found["id"].tolist() == ["007", "'=1+1", "x"]
+    assert found["outside_range"].tolist() == [0, 1, 0]
+    np.testing.assert_allclose(found[["c", "T"]], x)
+    np.testing.assert_allclose(found[["f_predicted"]], network.predict(x))
+    np.testing.assert_allclose(found[["df/dc", "df/dT"]], network.jacobian(x)[:, 0])
+
+
+def test_apply_streams_a_table_in_pieces(desk, network, monkeypatch):
+    monkeypatch.setattr(reader, "CHUNK", 4096)
+    table = pd.DataFrame(np.random.default_rng(0).uniform(size=(2000, 2)), columns=["p", "q"])
+    table.to_csv("long.csv", index=False)
+    desk("apply", "network.json", "long.csv", "--inputs", "q", "p", "--keep", "--out", "out.csv")
+    found = pd.read_csv("out.csv")
+    assert list(found) == ["f_predicted", "outside_range"]
+    np.testing.assert_allclose(
+        found[["f_predicted"]], network.predict(table[["q", "p"]].to_numpy())
+    )
+
+
+def test_apply_replaces_nothing_by_accident(desk, network):
+    desk.write("new-predicted.csv", "mine")
+    assert "exists already" in desk("apply", "network.json", "new.csv", status=2)
+    assert "reads" in desk("apply", "network.json", "new.csv", "--out", "./new.csv", status=2)
+    failed = desk("apply", "network.json", "decay.csv", "--out", "new-predicted.csv", status=2)
+    assert "takes c, T, but decay.csv has t, y" in failed
+    assert Path("new-predicted.csv").read_text() == "mine"

@@ -1,6 +1,8 @@
 """Find causes from effects: calibrate models, configure small networks, build FPGA firmware."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -19,6 +21,11 @@ BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if arguments is None:
+        # The process is ours. The libraries make many lasting objects as they are imported, and
+        # searching those for garbage, then and at exit, takes a fifth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     options = _parse(sys.argv[1:] if arguments is None else list(arguments))
     try:
         with _terminate_as_interrupt(), progress_bars():

@@ -21,6 +21,7 @@ from nn_da import Network
 
 SIMULATED_PRODUCTS = 2_000_000
 """A simulation gets as many rows as make this many products, which takes about a second."""
+MAX_SIMULATED_ROWS = 4096
 
 
 def build(
@@ -115,7 +116,7 @@ def _measure(design: Design, x: Floats) -> Floats:
 def _check_engine(workshop: Workshop, name: str) -> int:
     """Compare a back end with the integer model, and count the rows."""
     design = workshop.design
-    rows = min(max(SIMULATED_PRODUCTS // design.network.size, VECTORS), SAMPLES)
+    rows = min(max(SIMULATED_PRODUCTS // design.network.size, VECTORS), MAX_SIMULATED_ROWS)
     words = workshop.vectors if name == "uart" else sample_words(design, rows)
     if not np.array_equal(workshop.engine(name)(words), design.run_words(words)):
         raise RunError(f"The {name} simulation differs from the integer model. This is a bug.")

@@ -24,6 +24,14 @@ RESOURCES = {
     "ICESTORM_RAM": "BRAM",
 }
 
+# `synth_ice40 -dsp` would also merge adders and registers into the multipliers, and in Yosys 0.71
+# that can leave an addend unconnected. These are the steps of that option which only map products.
+ICE40_MULTIPLIERS = [
+    "techmap -map +/mul2dsp.v -map +/ice40/dsp_map.v -D DSP_NAME=$__MUL16X16 -D DSP_Y_MINWIDTH=11 "
+    "-D DSP_A_MAXWIDTH=16 -D DSP_B_MAXWIDTH=16 -D DSP_A_MINWIDTH=2 -D DSP_B_MINWIDTH=2",
+    "chtype -set $mul t:$__soft_mul",
+]
+
 
 class Usage(NamedTuple):
     used: int
@@ -85,7 +93,7 @@ def place_and_route(
 ) -> Routed:
     """Synthesise and route Verilog files, the first being the top, with `options` for nextpnr."""
     chip = board.chip
-    flip_flops = _synthesise(plan, board, modules, folder)
+    flip_flops = synthesise(plan, board, modules, folder)
     device = [chip.option, "--package", board.package]
     if chip.family == "ecp5":
         device += ["--speed", str(board.speed)]
@@ -113,15 +121,16 @@ def _pins_name(board: Board) -> str:
     return "pins.lpf" if board.chip.family == "ecp5" else "pins.pcf"
 
 
-def _synthesise(plan: Plan, board: Board, modules: Sequence[str], folder: Path) -> int:
+def synthesise(plan: Plan, board: Board, modules: Sequence[str], folder: Path) -> int:
     """Write netlist.json, and count its flip-flops."""
-    chip = board.chip
-    steps = [f"read_verilog {' '.join(f'{module}.v' for module in modules)}"]
+    chip, sources = board.chip, " ".join(f"{module}.v" for module in modules)
+    steps = [f"read_verilog {sources}", f"hierarchy -top {modules[0]}", "proc", "wreduce"]
     if plan.tables and plan.multipliers > chip.multipliers:
         # Leave the hard multipliers to the lanes, and make the activations' from logic.
-        steps += ["proc", "wreduce", f"alumacc {CORE}.activation"]
-    synthesis = "synth_ecp5" if chip.family == "ecp5" else "synth_ice40 -dsp"
-    steps.append(f"{synthesis} -top {modules[0]} -json netlist.json")
+        steps += [f"alumacc {CORE}.activation", f"maccmap {CORE}.activation"]
+    if chip.family == "ice40":
+        steps += ICE40_MULTIPLIERS
+    steps += [f"synth_{chip.family} -top {modules[0]} -json netlist.json"]
     run_yosys("synthesising", "; ".join([*steps, "tee -o cells.json stat -json"]), folder)
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
     return sum(count for cell, count in cells.items() if "FF" in cell)

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from metaheuristics import minimize
 from nn_da import Network
 
 ACTIVATIONS = ("tanh", "logistic", "gaussian", "softsign", "relu", "linear")
@@ -43,9 +44,32 @@ def random_network(seed):
     )
 
 
+AWKWARD = {
+    "huge weights": standard(100),
+    "tiny weights": standard(1e-9),
+    "no weights": standard(0),
+    "no hidden layer": glorot((3, 2), ["linear"]),
+    "ends in a table": glorot((2, 5, 3), ("relu", "logistic"), 2, output_scale=[-3, 1, 0]),
+    "ends in relu": glorot((2, 5, 2), ("gaussian", "relu")),
+    "unscaled inputs": glorot(
+        (2, 9, 9, 1), ("softsign", "tanh", "linear"), input_ranges=[(400, 700), (0, 1e-3)]
+    ),
+    "a constant input": glorot((2, 4, 1), ("tanh", "linear"), input_ranges=[(0, 1), (3, 3)]),
+    "a distant range": glorot(
+        (1, 4, 1), ("tanh", "linear"), input_offset=1e9, input_ranges=[(1e9 - 1, 1e9 + 1)]
+    ),
+    "a reversed scale": glorot((2, 4, 1), ("relu", "linear"), input_scale=[-2, 0.1]),
+    "saturated and dead": Network(
+        [[[0.1, -0.1]], [[1.0, -1], [1, 2]], [[1.0], [1]]],
+        [[50, -50], [-9, -9], [0]],
+        ("tanh", "relu", "linear"),
+        input_ranges=[(-1, 1)],
+    ),
+}
+
+
 def worst_error(design, evaluations=4000):
     """The largest error, as a share of its output's bound, that an optimiser can find."""
-    from metaheuristics import minimize
 
     def negative_share(points):
         errors = np.abs(design.predict(points.T) - design.network.predict(points.T))

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from metaheuristics.support.errors import InputError, unknown
 from retrodict.study.section import File, KeyFault, Section
 from retrodict.study.task import Context, Outcome, Task
+from retrodict.tasks.assimilate import Assimilate
 
 if TYPE_CHECKING:
     import hardware
@@ -45,7 +46,8 @@ class Options(Section):
     reuse_factor: PositiveInt | None = None
     """How often hls4ml uses a multiplier per sample. Default: 1, or what fits its board."""
     lanes: PositiveInt | None = None
-    """The products that the Verilog core makes per cycle. Default: 1."""
+    """The products that the Verilog core makes per cycle. Default: 1, or the fewest that meet
+    the `budget` of `network`."""
     vendor: bool = True
     """Run AMD's tools on the hls4ml projects, if they are on PATH."""
 
@@ -95,12 +97,7 @@ class Firmware(Options, Task):
         from hardware.targets import Targets
         from nn_da import Network
 
-        source = self.network or next((name for name in SOURCES if name in study.tasks), None)
-        if source is None:
-            raise InputError(
-                "Firmware needs a network. Add a `network` or `assimilate` section, or name a "
-                "saved one: firmware: {network: network.json}."
-            )
+        source = self.network or _source(study)
         if self.network:
             self.input_ranges(Network.load(self.network))
         Targets(**self.targets).check_tools()
@@ -108,10 +105,35 @@ class Firmware(Options, Task):
 
     def run(self, context: Context) -> Outcome:
         from nn_da import Network
+        from retrodict.tasks.firmware.closed_loop import close_loop
         from retrodict.tasks.firmware.outcome import describe
 
-        path = self.network
-        if path is None:
-            source = next(context.earlier[name] for name in SOURCES if name in context.earlier)
-            path = source.folder / source.result["file"]
-        return describe(self.build(Network.load(path), context.folder, context.study.seed))
+        study = context.study
+        if self.network:
+            return describe(self.build(Network.load(self.network), context.folder, study.seed))
+        source = _source(study)
+        task, earlier = study.tasks[source], context.earlier[source]
+        network = Network.load(earlier.folder / earlier.result["file"])
+        firmware = self._within(getattr(task, "budget", None), network).build(
+            network, context.folder, study.seed
+        )
+        if isinstance(task, Assimilate):
+            return close_loop(describe(firmware), firmware, task, earlier, study.seed)
+        return describe(firmware)
+
+    def _within(self, budget: Section | None, network: "Network") -> "Firmware":
+        """These keys, with the lanes that meet the search's budget unless they name their own."""
+        import hardware
+
+        plan = budget and not self.lanes and hardware.Budget(**budget.model_dump()).plan(network)
+        return self.model_copy(update={"lanes": plan.lanes}) if plan else self
+
+
+def _source(study: "Study") -> str:
+    for name in SOURCES:
+        if name in study.tasks and getattr(study.tasks[name], "has_network", True):
+            return name
+    raise InputError(
+        "Firmware needs a network. Add a `network` section, or one under `assimilate`, or name a "
+        "saved network: firmware: {network: network.json}."
+    )

@@ -1,0 +1,139 @@
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import hardware
+from hardware.fixed.formats import sample_inputs
+from hardware.hls.project import fitting_reuse_factor
+from hardware.rtl.plan import Plan
+from hardware.rtl.verilog import write_core
+from hardware.workshop import sample_words
+from metaheuristics.support.errors import InputError, RunError
+from tests.hardware.networks import AWKWARD, glorot, random_network, standard
+
+NAMES = ['*/ "; $(echo) \\\nendmodule', "<b>|`é`"]
+
+
+@pytest.fixture(scope="module")
+def firmware(tmp_path_factory):
+    """Every activation, and sums of more than 64 bits, in both hls4ml projects and the core."""
+    activations = ("tanh", "relu", "softsign", "linear", "gaussian", "logistic", "linear")
+    network = glorot((2, 5, 4, 3, 4, 3, 2, 3), activations, 4, input_names=NAMES)
+    out = tmp_path_factory.mktemp("a folder with 'spaces'")
+    return hardware.build(network, out=out, board="pynq-z2", lanes=3, vendor=False)
+
+
+@pytest.mark.parametrize("engine", ["model", "hls", "accelerator", "rtl"])
+def test_engines_agree_with_the_network_and_bit_for_bit_with_each_other(firmware, engine):
+    assert max(layer.accumulator_bits for layer in firmware.design.layers) > 64
+    x = np.random.default_rng(5).uniform(-1.2, 1.2, (3000, 2))
+    values, saturated = firmware.run(x, engine)
+    assert np.array_equal(values, firmware.run(x).values)
+    assert np.array_equal(saturated, (np.abs(x) > 1).any(axis=1))
+    exact = firmware.design.network.predict(x.clip(-1, 1))
+    assert np.abs(values - exact).max() <= firmware.bound <= 1e-4
+    assert firmware.simulate(x[:0], engine).shape == (0, 3)
+
+
+def test_names_reach_no_source_file(firmware):
+    holders = [
+        path.name
+        for path in firmware.folder.rglob("*")
+        if path.is_file() and b"$(echo)" in path.read_bytes()
+    ]
+    assert sorted(holders) == ["firmware.md", "interface.json"]
+    assert r"| \<b\>\|\`é\` |" in (firmware.folder / "firmware.md").read_text(encoding="utf-8")
+
+
+def test_the_projects_hold_their_settings_and_drivers(firmware):
+    accelerator = firmware.folder / "accelerator"
+    assert 'set part "xc7z020clg400-1"' in (accelerator / "project.tcl").read_text()
+    assert "set clock_period 10.0" in (accelerator / "project.tcl").read_text()
+    assert "INTERFACE axis port=in" in (accelerator / "firmware/network_axi.cpp").read_text()
+    assert (accelerator / "axi_stream_driver.py").is_file()
+    assert re.search(r"vitis-run.*\n.*vivado_hls", "\n".join(firmware.next_steps))
+
+
+def test_the_c_testbench_passes_and_can_fail(firmware, tmp_path):
+    program = firmware.workshop.engine("hls").program
+    shutil.copytree(firmware.folder / "hls/tb_data", tmp_path / "tb_data")
+    assert subprocess.run([program], cwd=tmp_path).returncode == 0
+    expected = tmp_path / "tb_data/tb_output_predictions.dat"
+    expected.write_text(expected.read_text().replace(" 1\n", " 0\n", 1))
+    assert subprocess.run([program], cwd=tmp_path).returncode == 1
+
+
+def test_the_verilog_testbench_passes_and_can_fail(firmware, icarus, tmp_path):
+    folder = shutil.copytree(firmware.folder / "rtl", tmp_path / "rtl")
+    assert "PASS: 64 rows" in icarus(folder, "testbench.v", "retrodict_core.v").stdout
+    expected = folder / "expected.txt"
+    expected.write_text(expected.read_text().replace(" 1\n", " 0\n", 1))
+    failed = icarus(folder, "testbench.v", "retrodict_core.v")
+    assert failed.returncode
+    assert "FAIL: row 8" in failed.stdout or "FAIL: row 7" in failed.stdout
+
+
+@pytest.mark.parametrize(
+    ("network", "lanes", "multiplier_bits"),
+    [
+        (standard(), 16, 18),
+        (random_network(3), 1, 16),
+        (random_network(5), 7, 18),
+        (AWKWARD["no hidden layer"], 5, 18),
+        (AWKWARD["no weights"], 8, 18),
+        (AWKWARD["ends in a table"], 2, 16),
+        (AWKWARD["saturated and dead"], 1, 18),
+    ],
+)
+def test_cores_of_other_shapes_in_icarus(network, lanes, multiplier_bits, icarus, tmp_path):
+    design = hardware.quantise(network)
+    write_core(Plan(design, lanes, multiplier_bits), sample_words(design, 16), tmp_path)
+    assert "PASS: 16 rows" in icarus(tmp_path, "testbench.v", "retrodict_core.v").stdout
+
+
+def test_an_engine_that_the_build_left_out_is_made_on_demand(tmp_path):
+    network = AWKWARD["ends in relu"]
+    firmware = hardware.build(network, out=tmp_path, hls=False, verilog=True)
+    x = sample_inputs(network, 100, 0)
+    assert np.array_equal(firmware.simulate(x, "hls"), firmware.simulate(x, "rtl"))
+    assert not (tmp_path / "hls").exists()
+    with pytest.raises(InputError, match="Unknown engine 'uart'"):
+        firmware.simulate(x, "uart")
+
+
+def test_the_reuse_factor_follows_the_board():
+    design = hardware.quantise(standard())
+    assert fitting_reuse_factor(design, "zcu102") == 1
+    assert 4 <= fitting_reuse_factor(design, "pynq-z2") <= 5  # 304 products of two slices each
+
+
+def test_without_a_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(RunError, match=r"apt install g\+\+"):
+        hardware.build(standard(), out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"board": "ulx3s"}, "Did you mean 'ulx3s-"),
+        ({"board": "missing.yaml"}, "cannot be read"),
+        ({"part": 'xc7"; exec ls'}, "part must name"),
+        ({"lanes": 0}, "lanes must be a whole number"),
+        ({"lanes": 2.5}, "lanes must be a whole number"),
+        ({"clock_mhz": 100e6}, "clock_mhz must be a number from 1 to 1,000"),
+        ({"hls": False}, "nothing to build"),
+        ({"board": "icebreaker", "clock_mhz": 24}, "own 12 MHz"),
+        ({"board": "ulx3s-85f", "clock_mhz": 5}, "cannot make 1000000 baud"),
+        ({"board": "pynq-z2", "clock_mhz": 50}, "at 100 MHz"),
+        ({"board": "alveo-u50", "tolerance": 1e-10}, "32-bit words"),
+    ],
+)
+def test_bad_targets(arguments, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        hardware.build(standard(), out=tmp_path, **arguments)
+    assert not any(tmp_path.iterdir())

@@ -3,14 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.optimize import OptimizeResult
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.support import plots
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-from scipy.optimize import OptimizeResult
 
 
 class Result(OptimizeResult):
@@ -39,7 +38,8 @@ class Result(OptimizeResult):
     def __repr__(self) -> str:
         failed = f" ({self.failures:,} failed)" if self.failures else ""
         return (
-            f"fun = {self.fun:.10g} after {self.nfev:,} evaluations{failed}, found by {self.stage}\n"
+            f"fun = {self.fun:.10g} after {self.nfev:,} evaluations{failed}, "
+            f"found by {self.stage}\n"
             f"x = {np.array2string(self.x, threshold=20, separator=', ', prefix='x = ')}\n"
             f"{self.message}"
         )

@@ -52,7 +52,9 @@ def _packer(example: Any) -> Callable[[tuple[Any, ...]], tuple[Record, int]]:
         for field in dataclasses.fields(example)
     }
     record_type = RecordType(list(fields.items()))
-    compiled = _pack.compile((types.TypeRef(record_type), types.Tuple(list(fields.values()))))
+    compiled = cast(Any, _pack).compile(
+        (types.TypeRef(record_type), types.Tuple(list(fields.values())))
+    )
     return functools.partial(compiled, record_type)
 
 

@@ -38,7 +38,7 @@ def _from_bits(typing_context: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def _fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+def fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, fused where the processor can, and safe from the caller's reordering."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -54,13 +54,13 @@ def _fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
 @kernel(inline=True)
 def _reduce(x: float) -> tuple[int, float]:
     """The integer k and the number m for which exp(x) = 2^k (1 + m)."""
-    shifted = _fma(x, LOG2_E, ROUNDER)
+    shifted = fma(x, LOG2_E, ROUNDER)
     nearest = shifted - ROUNDER
-    rest = _fma(nearest, -LN2_LOW, _fma(nearest, -LN2_HIGH, x))
+    rest = fma(nearest, -LN2_LOW, fma(nearest, -LN2_HIGH, x))
     series = 0.0
     for coefficient in EXPM1_SERIES:
-        series = _fma(series, rest, coefficient)
-    return _bits(shifted) - _bits(ROUNDER), _fma(series * rest, rest, rest)
+        series = fma(series, rest, coefficient)
+    return _bits(shifted) - _bits(ROUNDER), fma(series * rest, rest, rest)
 
 
 @kernel(inline=True)
@@ -83,5 +83,5 @@ def tanh(x: float) -> float:
     twice = 2.0 * abs(x)
     exponent, excess = _reduce(40.0 if twice > 40.0 else twice)
     scale = _power_of_two(exponent)
-    expm1: float = _fma(scale, excess, scale - 1.0)
+    expm1: float = fma(scale, excess, scale - 1.0)
     return math.copysign(expm1 / (expm1 + 2.0), x)

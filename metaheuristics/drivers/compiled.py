@@ -112,7 +112,7 @@ def _drive(
 
 
 def drive(run: Run, objective: CompiledObjective, threads: int, stepwise: bool) -> Iterator[None]:
-    """Evaluate until the run ends, pausing after each slice of time, or each batch if `stepwise`."""
+    """Evaluate until the run ends. Pauses after each slice of time, or batch if `stepwise`."""
     if objective.outputs == 0 and run.running:
         function, args = objective.data
         first = np.array([function.function(run.points[0], *args)], dtype=float)

@@ -46,11 +46,11 @@ def margin(f: Findings, value: float) -> float:
 
 
 @kernel
-def enter(f: Findings, point: Floats, value: float, afresh: bool) -> bool:
-    """File the end of a search. True if it is a new best."""
+def enter(f: Findings, point: Floats, value: float, afresh: bool) -> None:
+    """File the end of a search."""
     f.searches += afresh
     if value == math.inf:
-        return False
+        return
     points, values = f.points, f.values
     slot = 0  # the same optimum if it is on file, else the worst
     for row in range(values.size):
@@ -67,9 +67,8 @@ def enter(f: Findings, point: Floats, value: float, afresh: bool) -> bool:
         copy(point, points[slot])
     if value < f.best_value - margin(f, value):
         f.best_value, f.searches, f.agreeing = value, 0, 0
-        return True
-    f.agreeing += afresh and value <= f.best_value + 100 * margin(f, value)
-    return False
+    else:
+        f.agreeing += afresh and value <= f.best_value + 100 * margin(f, value)
 
 
 @kernel(inline=True)

@@ -69,7 +69,7 @@ class Ledger:
 
 @kernel
 def settle(ledger: Ledger, outputs: Floats) -> tuple[int, int]:
-    """Take outputs for the next rows of the batch. Gives the range to evaluate, empty at the end."""
+    """Take outputs for the next rows. Gives the range of rows to evaluate, empty at the end."""
     if outputs.shape[0]:
         _record(ledger, outputs)
     if ledger.settled == ledger.size:

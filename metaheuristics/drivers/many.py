@@ -52,16 +52,16 @@ def least_squares_many(
 ) -> ManyResult:
     """Fit each of `cases` problems, which `objective` tells apart by its `case` argument.
 
-    A case starts from `x0` (one point, or a row for each case), then from random points. It stops at
-    a sum of squares of `good_enough`, once `confirmations` more starts have found its best again,
-    or after `most_starts`. By default it uses a thread for each core.
+    A case starts from `x0` (one point, or a row for each case), then from random points. It stops
+    at a sum of squares of `good_enough`, once `confirmations` more starts have found its best
+    again, or after `most_starts`. By default it uses a thread for each core.
     """
     box, cases = Box.of(read_bounds(bounds)), whole_number("cases", cases)
     if box.cell.any():
         raise InputError("Many fits at once need continuous variables. Fit these one at a time.")
     starts = np.full(box.cell.size, math.nan) if x0 is None else box.to_cube(x0)
     if starts.shape[:-1] not in ((), (cases,)):
-        raise InputError(f"x0 must be one point or {cases} rows, not of shape {np.shape(x0)}.")
+        raise InputError(f"x0 must be one point or {cases} rows, not of shape {starts.shape}.")
     starts = np.broadcast_to(starts, (cases, box.cell.size))
     enough = np.broadcast_to(np.asarray(0.0 if good_enough is None else good_enough, float), cases)
     firsts = range(0, cases, CHUNK)
@@ -78,7 +78,7 @@ def least_squares_many(
     ):
         for done, (index, part) in enumerate(pool.map(chunks), start=1):
             for whole, rows in zip(result, part, strict=True):
-                whole[firsts[index] : firsts[index] + CHUNK] = rows  # type: ignore[index]
+                whole[firsts[index] : firsts[index] + CHUNK] = rows
             update(min(done * CHUNK, cases))
     return result
 
@@ -172,7 +172,7 @@ def _step(b: Bench) -> int:
         fit.tell(state, places[:count], values[:count], residuals)
         b.nfev[b.row] += count
         count = 0 if _is_repeating(b) else fit.ask(state, places, b.rng)
-    if count == 0:
+    if count <= 0:
         if b.row >= 0:
             _end_start(b)
         if not _begin_start(b):
@@ -225,8 +225,7 @@ def _begin_start(b: Bench) -> bool:
     if (
         b.row < 0
         or b.best_value <= b.good_enough[b.row]
-        or (b.confirmed >= b.confirmations
-        and b.best_value < math.inf)
+        or (b.confirmed >= b.confirmations and b.best_value < math.inf)
         or b.started >= b.most_starts
         or b.nfev[b.row] > MOST_EVALS_PER_VARIABLE * start.size
     ):

@@ -18,16 +18,18 @@ from metaheuristics.compiled.pointers import function_at
 from metaheuristics.compiled.records import address_of, pack, type_of
 from metaheuristics.drivers.findings import Findings, Verdict, enter, judge, margin
 from metaheuristics.drivers.searches import ASK, RESET, TELL, entry_points
-from metaheuristics.drivers.starts import draw_centre, draw_start
-from metaheuristics.methods.contract import Landscape, Stage, copy, lowest
+from metaheuristics.drivers.starts import draw_centre, draw_start, hop
+from metaheuristics.methods.contract import STUCK, Landscape, Stage, copy, lowest
 from metaheuristics.space import Box
 
 NONE = -1
+LEADER_BONUS = 4.0  # multiplies the share of a stage that has found the best value
+SOON = 100  # a stage with a shorter `wait` gets a turn before a run may stop by itself
 STAGE = np.dtype(
     [
         *[(name, np.int64) for name in ("follower", "episodes")],
-        *[(name, np.float64) for name in ("share", "radius", "inherit", "spent")],
-        *[(name, np.int64) for name in ("reads_residuals", "leader_only")],
+        *[(name, np.float64) for name in ("share", "wait", "radius", "spent", "best_value")],
+        *[(name, np.int64) for name in ("reads_residuals", "rescue", "hops")],
     ]
 )
 TRACK = np.dtype(
@@ -59,6 +61,7 @@ class Portfolio:
     episode_best: Floats  # (tracks, d)
     best: Floats  # (d,) of the whole run; before any value, the first start
     openers: int
+    early_openers: int  # how many come SOON
     restarts: bool
     fitting: bool
     has_start: bool
@@ -88,7 +91,17 @@ def assemble(
     table = [
         (
             NONE if s.then is None else stages.index(s.then),
-            *(0, s.share, s.radius, s.inherit, 0.0, s.search.reads_residuals, s.leader_only),
+            *(
+                0,
+                s.share,
+                s.wait,
+                s.radius,
+                0.0,
+                math.inf,
+                s.search.reads_residuals,
+                s.rescue,
+                s.hops,
+            ),
         )
         for s in stages
     ]
@@ -110,6 +123,7 @@ def assemble(
         episode_best=np.zeros((count, d)),
         best=np.zeros(d) if start is None else start.copy(),
         openers=len(openers),
+        early_openers=sum(stage.wait < SOON for stage in openers),
         restarts=restarts,
         fitting=landscape.has_residuals,
         has_start=start is not None,
@@ -130,13 +144,14 @@ def advance(p: Portfolio, t: int) -> bool:
                 return False
             _begin_episode(p, t)
         ask = function_at(ASK, p.entry_points[track.stage, 1])
-        track.asked = ask(p.states[t, track.stage], p.points[t], p.rng)
-        if track.asked:
-            p.asked += track.asked
-            p.stages[track.opener].spent += track.asked
-            p.verdict = judge(p.findings, p.best_value, p.asked, p.openers_tried == p.openers)
+        count = ask(p.states[t, track.stage], p.points[t], p.rng)
+        if count > 0:
+            track.asked = count
+            p.asked += count
+            p.stages[track.opener].spent += count
+            p.verdict = judge(p.findings, p.best_value, p.asked, p.openers_tried == p.early_openers)
             return True
-        _follow_up(p, t)
+        _follow_up(p, t, stuck=count == STUCK)
 
 
 @kernel(inline=True)
@@ -145,7 +160,7 @@ def _tell(p: Portfolio, t: int) -> None:
     points, values = p.points[t][: track.asked], p.values[t][: track.asked]
     tell = function_at(TELL, p.entry_points[track.stage, 2])
     tell(p.states[t, track.stage], points, values, p.residuals[t])
-    if track.best_value == math.inf and p.stages[track.opener].inherit == 0 and p.episodes > 1:
+    if track.best_value == math.inf and not p.stages[track.opener].hops and p.episodes > 1:
         p.findings.lowest_start = min(p.findings.lowest_start, values[0])
     winner = lowest(values)
     if values[winner] < track.best_value:
@@ -158,29 +173,32 @@ def _tell(p: Portfolio, t: int) -> None:
 
 @kernel
 def _begin_episode(p: Portfolio, t: int) -> None:
-    stages, track, start, rng = p.stages, p.tracks[t], p.episode_best[t], p.rng
-    opener, least = 0, math.inf
-    for k in range(p.openers if p.episodes else 1):
-        claim = (stages[k].spent + HEAD * (start.size + 1)) / stages[k].share
-        if claim < least:
-            opener, least = k, claim
+    track, start, rng = p.tracks[t], p.episode_best[t], p.rng
+    opener = _most_owed(p) if p.episodes else 0
     if p.episodes == 0 and p.has_start:
         copy(p.best, start)
     elif p.episodes == 0:
         draw_centre(start, rng)
     else:
-        draw_start(p.box, p.fitting and rng.random() < 0.5, start, rng)
-        if stages[opener].inherit > 0 and p.best_value < math.inf:
-            redrawn = int(rng.random() * start.size)
-            for axis in range(start.size):
-                if axis != redrawn and rng.random() < stages[opener].inherit:
-                    start[axis] = p.best[axis]
+        draw_start(p.box, p.fitting and rng.random() < 0.75, start, rng)
+        if p.stages[opener].hops and p.best_value < math.inf:
+            hop(p.box, p.best, start, rng)
     p.episodes += 1
     track.opener, track.best_value, track.to_beat = opener, math.inf, p.best_value
     _begin_stage(p, t, opener)
 
 
-HEAD = 5
+@kernel(inline=True)
+def _most_owed(p: Portfolio) -> int:
+    as_good_as_best = p.best_value + margin(p.findings, p.best_value)
+    opener, least = 0, math.inf
+    for k in range(p.openers):
+        stage = p.stages[k]
+        share = stage.share * (LEADER_BONUS if stage.best_value <= as_good_as_best else 1.0)
+        served = stage.spent / share + stage.wait * p.best.size
+        if served < least:
+            opener, least = k, served
+    return opener
 
 
 @kernel
@@ -191,23 +209,20 @@ def _begin_stage(p: Portfolio, t: int, stage: int) -> None:
 
 
 @kernel
-def _follow_up(p: Portfolio, t: int) -> None:
+def _follow_up(p: Portfolio, t: int, stuck: bool) -> None:
     """The track's search has ended: hand its best point on, or end the episode."""
     stages, track, findings, by_age = p.stages, p.tracks[t], p.findings, p.by_age
     follower, value = stages[track.stage].follower, track.best_value
     leads = value <= p.best_value and value < track.to_beat - margin(findings, value)
-    if follower != NONE and value < math.inf and (leads or not stages[follower].leader_only):
+    if follower != NONE and value < math.inf and ((stuck and leads) or not stages[follower].rescue):
         _begin_stage(p, t, follower)
         return
     opener = stages[track.opener]
-    if enter(findings, p.episode_best[t], value, opener.inherit == 0) and p.episodes > 1:
-        opener.spent *= REWARD
-    p.openers_tried += opener.episodes == 0
+    enter(findings, p.episode_best[t], value, not opener.hops)
+    opener.best_value = min(opener.best_value, value)
+    p.openers_tried += opener.episodes == 0 and opener.wait < SOON
     opener.episodes += 1
     track.stage = NONE
     for k in range(by_age.size - 1):
         if by_age[k] == t:
             by_age[k], by_age[k + 1] = by_age[k + 1], t
-
-
-REWARD = 0.7

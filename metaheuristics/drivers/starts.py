@@ -6,29 +6,10 @@ import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
+from metaheuristics.methods.contract import clip
 from metaheuristics.space import Box
 
-
-@kernel
-def draw_start(box: Box, magnitudes: bool, start: Floats, rng: np.random.Generator) -> None:
-    """A random place in the cube.
-
-    Wide bounds rarely mean that every part of them is equally likely. With `magnitudes`, a linear
-    axis favours values near zero, and a log axis its upper decades.
-    """
-    origin, log, span, cell = box.origin, box.log, box.span, box.cell
-    for axis in range(start.size):
-        place = rng.random()
-        if magnitudes and cell[axis] == 0:
-            if not log[axis]:
-                nearest_zero = min(max(origin[axis], 0.0), 1.0)
-                place = nearest_zero + (place - nearest_zero) * math.exp(-DECADES * rng.random())
-            elif abs(span[axis]) > 12:
-                place = 1 - place * 12 / span[axis] if span[axis] > 0 else -place * 12 / span[axis]
-        start[axis] = place
-
-
-DECADES = 4.0
+LIKELY_LOG_SPAN = 12.0  # about five decades
 
 
 @kernel
@@ -36,3 +17,41 @@ def draw_centre(start: Floats, rng: np.random.Generator) -> None:
     """Near the middle, but not on it, where symmetry often makes the derivatives vanish."""
     for axis in range(start.size):
         start[axis] = 0.4 + 0.2 * rng.random()
+
+
+@kernel
+def draw_start(box: Box, magnitudes: bool, start: Floats, rng: np.random.Generator) -> None:
+    """A random place in the cube.
+
+    A model's wide bounds rarely mean that every part of them is equally likely. With `magnitudes`,
+    a linear axis favours values near zero, and a log axis its five largest decades.
+    """
+    origin, log, span, cell = box.origin, box.log, box.span, box.cell
+    for axis in range(start.size):
+        place = rng.random()
+        if magnitudes and log[axis]:
+            place *= min(LIKELY_LOG_SPAN / abs(span[axis]), 1.0)
+            place = 1 - place if span[axis] > 0 else place
+        elif magnitudes and cell[axis] == 0:
+            zero = clip(origin[axis])
+            place = zero + (place - zero) * math.exp(-4 * rng.random())
+        start[axis] = place
+
+
+@kernel
+def hop(box: Box, best: Floats, start: Floats, rng: np.random.Generator) -> None:
+    """Turn a random `start` into `best` with a few neighbouring variables changed.
+
+    Neighbours often describe one part of a model, such as a peak's height, place and width, and a
+    local optimum often has just one part wrong.
+    """
+    d, origin = best.size, box.origin
+    longest = min(3, d - 1) if rng.random() < 0.8 else d - 1
+    first, length = int(rng.random() * d), 1 + int(rng.random() * longest)
+    stay_near = rng.random() < 0.3
+    for axis in range(d):
+        if (axis - first) % d >= length:
+            start[axis] = best[axis]
+        elif stay_near and box.cell[axis] == 0:
+            reach = min(0.7 * abs(best[axis] - origin[axis]) + 0.004, 0.17)
+            start[axis] = clip(best[axis] + reach * (2 * rng.random() - 1))

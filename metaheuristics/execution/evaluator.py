@@ -69,7 +69,7 @@ class Evaluator:
             self.journal.close()
 
     def batch_size(self, requested: int | None = None, own: int = 4) -> int | None:
-        """The `batch_size` to run with: None, unless there are more workers than a method's `own`."""
+        """The `batch_size` to use. Unless given, it is None until workers outnumber `own`."""
         if requested is not None:
             self.settings["batch_size"] = int(requested)
         raised = self._pool.size if self._pool.size > own else None

@@ -16,7 +16,7 @@ from concurrent.futures import (
 from functools import partial
 from typing import Any
 
-from metaheuristics.support.errors import InputError, RunError, whole_number
+from metaheuristics.support.errors import InputError, RunError, require, whole_number
 from metaheuristics.support.progress import showing
 
 Workers = Any
@@ -89,22 +89,21 @@ class Pool:
 
     def _completed(self, futures: list[Any]) -> Iterable[Any]:
         if _is_dask(self._workers):
-            import distributed
-
-            completed: Iterable[Any] = distributed.as_completed(futures)
+            completed: Iterable[Any] = require("distributed", "cluster").as_completed(futures)
             return completed
         return as_completed(futures)
 
     def _start(self) -> Callable[[Any], Any]:
         workers = self._workers
         if is_count(workers) and self._threads:
-            workers = self._own = ThreadPoolExecutor(self.size)
-        if isinstance(workers, ThreadPoolExecutor):
-            return partial(workers.submit, self._function)
+            self._own = ThreadPoolExecutor(self.size)
+        threads = self._own or workers
+        if isinstance(threads, ThreadPoolExecutor):
+            return lambda item: threads.submit(self._function, item)
         parcel = Parcel(self._function)
         if is_count(workers):
             self._own = ProcessPoolExecutor(self.size, initializer=_adopt, initargs=(parcel,))
-            return partial(self._own.submit, _call_adopted)
+            return partial(self._own.submit, _call_adopted)  # type: ignore[call-arg]
         if _is_dask(workers):
             # Sent as a task, so that the scheduler can make it again for workers that join later.
             shared = workers.submit(parcel.itself, pure=False)

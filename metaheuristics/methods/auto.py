@@ -14,30 +14,32 @@ from metaheuristics.methods.stagnation import Stagnation
 class Auto(Method):
     """Descents from many starts, with CMA-ES, MPCA and fuzzy ACO exploring between them.
 
-    A stage that finds a new best point earns a larger share.
+    The stage that holds the best point gets a larger share of the evaluations.
     """
 
     def stages(self, landscape: Landscape) -> list[Stage]:
         stagnation = Stagnation(patience=20.0 * landscape.dim, negligible=1e-2)
         (particles,) = MPCA().explorers(landscape, stagnation)
         (ants,) = FuzzyACO().explorers(landscape, stagnation)
-        evolution = cmaes.search(landscape, growth=2.0)
+        # Descents see to smooth problems, so CMA-ES starts with a crowd that suits rough ones.
+        crowd = max(int(2.5 * cmaes.usual_population(landscape.dim)), landscape.batch_size)
+        coarse = landscape.has_residuals and not landscape.box.cell.any()  # a descent follows
+        evolution = cmaes.search(landscape, crowd, growth=1.4, finest=3e-3 if coarse else 1e-14)
         if landscape.box.cell.all():
             return [Stage(particles), Stage(ants), Stage(evolution, radius=0.2)]
         local = descent(landscape)
         if landscape.has_residuals:
-            local = replace(local, then=None)
             return [
-                replace(local, share=8),
-                replace(local, share=4, inherit=0.6),
-                Stage(particles, then=local),
-                Stage(ants, share=0.5, then=local),
-                Stage(evolution, radius=0.2, then=local),
+                local,
+                replace(local, share=2, wait=5, hops=True),
+                Stage(particles, share=0.1, wait=30, then=local),
+                Stage(evolution, share=0.1, wait=30, radius=0.15, then=local),
+                Stage(ants, share=0.1, wait=300, then=local),
             ]
         return [
-            replace(local, share=4),
-            Stage(coordinate.search(landscape), share=1, then=local),
-            Stage(evolution, share=8, radius=0.2),
-            Stage(particles, share=0.1, then=local),
-            Stage(ants, share=0.1, then=local),
+            local,
+            Stage(coordinate.search(landscape), share=0.1, then=local),
+            Stage(evolution, wait=45, radius=0.15),
+            Stage(particles, share=0.1, wait=300, then=local),
+            Stage(ants, share=0.1, wait=300, then=local),
         ]

@@ -47,7 +47,8 @@ class State:
     weights: Floats  # (most,) by rank; the worse half are negative
     order: Integers  # (most,)
     next_population: float
-    growth: float
+    growth: float  # of the population from one search to the next
+    finest: float  # the search ends when its steps are this short
     population: int = 0
     parents: float = 0.0  # the effective number, μ_eff
     rank_one_rate: float = 0.0
@@ -58,14 +59,21 @@ class State:
     lowest: float = math.inf  # value since the last review
     highest: float = -math.inf  # median since the last review
     best: float = math.inf
+    first_spread: float = math.inf
     idle_reviews: int = 0
     done: bool = True
 
 
-def search(landscape: Landscape, population: int | None = None, growth: float = 1.0) -> Search:
+def usual_population(dim: int) -> int:
+    return 4 + int(3 * math.log(dim))
+
+
+def search(
+    landscape: Landscape, population: int | None = None, growth: float = 1.0, finest: float = 1e-14
+) -> Search:
     d = landscape.dim
-    first = population or max(4 + int(3 * math.log(d)), landscape.batch_size)
-    most = first if growth == 1 else max(first, MOST_GROWTH * (4 + int(3 * math.log(d))))
+    first = population or max(usual_population(d), landscape.batch_size)
+    most = first if growth == 1 else max(first, MOST_GROWTH * usual_population(d))
 
     def new_state() -> State:
         return State(
@@ -81,6 +89,7 @@ def search(landscape: Landscape, population: int | None = None, growth: float = 
             order=np.arange(most),
             next_population=float(first),
             growth=growth,
+            finest=finest,
         )
 
     return Search("cmaes", new_state, (reset, ask, tell), most_points=most)
@@ -98,7 +107,8 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     s.population = int(min(s.next_population, s.weights.size))
     s.next_population = s.population * s.growth
     s.sigma, s.to_beat, s.generation, s.done = radius, to_beat, 0, False
-    s.lowest, s.highest, s.best, s.idle_reviews = math.inf, -math.inf, math.inf, 0
+    s.lowest = s.best = s.first_spread = math.inf
+    s.highest, s.idle_reviews = -math.inf, 0
     _set_weights(s)
 
 
@@ -222,7 +232,7 @@ def _reshape(s: State) -> None:
         for j in range(i + 1):
             factor[i, j] = covariance[i, j]
     s.sigma = min(s.sigma, 0.5 / math.sqrt(widest))
-    s.done = not cholesky(factor, d) or s.sigma * math.sqrt(widest) < 1e-14
+    s.done = not cholesky(factor, d) or s.sigma * math.sqrt(widest) < s.finest
     for i in range(d):
         factor[i, i] = 1 / factor[i, i]
 
@@ -236,6 +246,10 @@ def _review(s: State, best: float, median: float) -> None:
     s.idle_reviews = 0 if s.lowest < s.best else s.idle_reviews + 1
     s.best = min(s.best, s.lowest)
     spread = s.highest - s.lowest
-    level = spread <= 1e-13 * abs(s.best) or 10 * spread < s.best - s.to_beat
+    if s.first_spread == math.inf:
+        s.first_spread = spread
+    level = spread <= 1e-13 * abs(s.best)
+    if s.best >= s.to_beat:
+        level |= spread < max((s.best - s.to_beat) / 10, 1e-12 * s.first_spread)
     s.done |= level or s.idle_reviews >= 12 or s.best == math.inf
     s.lowest, s.highest = math.inf, -math.inf

@@ -6,7 +6,8 @@ the objective:
 - `reset(s, start, radius, to_beat)` begins anew. `radius` is how far from `start` to look, and
   `to_beat` the best value of the whole run, which lets a hopeless search give up.
 - `ask(s, points, rng)` writes rows of `points` and returns how many. The first point of a search
-  is its start. Returning 0 ends the search.
+  is its start. It ends the search by returning `FINISHED`, or `STUCK` if it knows that it has
+  stopped short of a minimum.
 - `tell(s, points, values, residuals)` takes their values, with infinity for a failure.
 
 A *method* is the settings that a user picks. It arranges searches into `Stage`s.
@@ -21,6 +22,10 @@ from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
 from metaheuristics.space import Box
 from metaheuristics.support.errors import InputError
+
+
+FINISHED = 0
+STUCK = -1
 
 
 class Landscape(NamedTuple):
@@ -50,10 +55,11 @@ class Stage:
 
     search: Search
     share: float = 1.0  # of the evaluations, relative to the other stages
+    wait: float = 0.0  # evaluations per variable that a stage of share 1 gets before this one
     radius: float = 1.0
-    inherit: float = 0.0  # the chance that a coordinate of the start is the best point's
+    hops: bool = False  # start from a variation of the best point, instead of at random
     then: "Stage | None" = None  # carries on from this stage's best point
-    leader_only: bool = False  # as a follower: run only from a new best point
+    rescue: bool = False  # as a follower: run only where a search got stuck at a new best point
 
 
 @dataclass(frozen=True, kw_only=True)

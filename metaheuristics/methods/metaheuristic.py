@@ -9,11 +9,6 @@ from metaheuristics.methods.contract import Landscape, Method, Search, Stage
 from metaheuristics.methods.local import levenberg_marquardt, quasi_newton
 from metaheuristics.methods.stagnation import Stagnation
 
-LONG = 60.0
-BRIEF = 2.0
-THOROUGH = 50.0
-POLISH = 0.03
-
 
 @dataclass(frozen=True, kw_only=True)
 class Metaheuristic(Method):
@@ -24,7 +19,8 @@ class Metaheuristic(Method):
     published: bool = False
 
     @abstractmethod
-    def explorers(self, landscape: Landscape, stagnation: Stagnation) -> list[Search]: ...
+    def explorers(self, landscape: Landscape, stagnation: Stagnation) -> list[Search]:
+        """The method's searches, which end as `stagnation` says."""
 
     def stages(self, landscape: Landscape) -> list[Stage]:
         def explorers(patience: float, negligible: float) -> list[Search]:
@@ -33,16 +29,16 @@ class Metaheuristic(Method):
         if self.published:
             return [Stage(explorers(math.inf, 0.0)[0])]
         if not self.refine or landscape.box.cell.all():
-            return [Stage(search) for search in explorers(LONG, 0.0)]
+            return [Stage(search) for search in explorers(60.0, 0.0)]
+        # Glances suit a landscape of few wide basins, and long looks one of many narrow ones.
+        glances = explorers(2.0, 1.0) if self.restarts else []
         refinement = descent(landscape)
-        searches = explorers(THOROUGH, 1e-3)
-        if self.restarts:
-            searches = explorers(BRIEF, 1.0) + searches
-        return [Stage(search, then=refinement) for search in searches]
+        return [Stage(search, then=refinement) for search in glances + explorers(50.0, 1e-3)]
 
 
 def descent(landscape: Landscape) -> Stage:
-    """Follow the derivatives, and at a new best point see whether kinks or noise hid a better."""
-    local = levenberg_marquardt if landscape.has_residuals else quasi_newton
-    polish = Stage(cmaes.search(landscape), radius=POLISH, leader_only=True)
-    return Stage(local.search(landscape), radius=0.1, then=polish)
+    """Follow the derivatives, and where kinks, plateaus or noise defeat them, go on without."""
+    rescue = Stage(cmaes.search(landscape), radius=0.03, rescue=True)
+    if landscape.has_residuals:
+        return Stage(levenberg_marquardt.search(landscape), radius=0.3, then=rescue)
+    return Stage(quasi_newton.search(landscape), radius=0.1, then=rescue)

@@ -4,8 +4,8 @@ A particle is perturbed. If that is better it is absorbed there and explores nea
 scatters to a random place, or else explores. Particles share their best on a blackboard.
 
 Three things are mended. The published perturbation reduces to uniform sampling; ours changes a few
-coordinates of the blackboard's point. Published exploration steps are proportional to x and stall at
-zero; ours adapt to their success. The published chance to scatter, 1 − f_best / f, needs f > 0;
+coordinates of the blackboard's point. Published exploration steps are proportional to x and stall
+at zero; ours adapt to their success. The published chance to scatter, 1 − f_best / f, needs f > 0;
 ours comes from the particle's rank.
 """
 
@@ -27,7 +27,7 @@ SCATTERED = -1  # in place of a count of steps to explore
 
 @dataclass(frozen=True, kw_only=True)
 class MPCA(Metaheuristic):
-    """Colliding `particles` (6, or as many as fill a batch), which explore for `steps` at a time."""
+    """Colliding `particles` (6, or enough to fill a batch), which explore `steps` at a time."""
 
     particles: int | None = None
     steps: int = 2
@@ -128,7 +128,7 @@ def _perturb(s: State, point: Floats, rng: np.random.Generator) -> None:
 @kernel(inline=True)
 def _explore(s: State, particle: int, point: Floats, rng: np.random.Generator) -> None:
     position, origin, drift, cell = s.positions[particle], s.origin, s.drift, s.cell
-    radius, push = s.radii[particle], PUSH * rng.random() ** 2
+    radius, push = s.radii[particle], 2.0 * rng.random() ** 2
     for axis in range(point.size):
         step = 2 * rng.random() - 1
         if s.published:
@@ -136,9 +136,6 @@ def _explore(s: State, particle: int, point: Floats, rng: np.random.Generator) -
         else:
             step = step * max(radius, 0.6 * cell[axis]) + push * drift[axis]
         point[axis] = clip(position[axis] + step)
-
-
-PUSH = 2.0
 
 
 @kernel
@@ -168,14 +165,11 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
 def _scatters(s: State, particle: int, value: float) -> bool:
     luck = s.luck[particle]
     if s.published:
-        return luck < 1 - s.best_value / value
+        return bool(luck < 1 - s.best_value / value)
     ahead = 0
     for other in s.values:
         ahead += other < s.values[particle]
-    return luck < SCAT * ahead / s.values.size
-
-
-SCAT = 0.2
+    return bool(luck < 0.2 * ahead / s.values.size)
 
 
 @kernel(inline=True)

@@ -17,8 +17,6 @@ from metaheuristics.methods.stagnation import Stagnation, note, restart
 
 ELITISM = 0.2  # q: the spread of the guides' ranks, as a share of the archive
 SCATTER = 0.85  # ξ
-DIFF = 0.55
-SIZE = 6
 
 
 @dataclass
@@ -33,7 +31,7 @@ class State:
 
 
 def search(landscape: Landscape, stagnation: Stagnation, ants: int, published: bool) -> Search:
-    size = max(ants, min(10 + SIZE * landscape.dim, 200))
+    size = max(ants, min(10 + 6 * landscape.dim, 200))
 
     def new_state() -> State:
         own = pack(replace(stagnation))
@@ -72,7 +70,7 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
         else:
             base, ahead = int(rng.random() * size), int(rng.random() * size)
             behind = (ahead + 1 + int(rng.random() * (size - 1))) % size
-            reach = DIFF + 0.4 * rng.random()
+            reach = 0.55 + 0.4 * rng.random()
             for axis in range(d):
                 step = archive[guide, axis] - archive[base, axis]
                 step += archive[ahead, axis] - archive[behind, axis]

@@ -52,7 +52,7 @@ class Colony(Metaheuristic):
         first, stop = self.profile or (0, box.template.size)
         if not 0 <= first < stop <= box.template.size:
             raise InputError(f"profile={self.profile} is not a range of the variables.")
-        own_greed = 0.5 if self.published else 1 - GREED / d
+        own_greed = 0.5 if self.published else 1 - 0.5 / d
 
         def new_state() -> pheromone.State:
             return pheromone.State(
@@ -73,6 +73,3 @@ class Colony(Metaheuristic):
             )
 
         return Search(name, new_state, (pheromone.reset, pheromone.ask, pheromone.tell), ants)
-
-
-GREED = 0.5

@@ -72,7 +72,7 @@ def _walk(s: State, point: Floats, rng: np.random.Generator) -> None:
     levels = pheromone.shape[1]
     greed = 0.0 if s.best_value == math.inf else s.greed
     wanderer = int(rng.random() * best.size) if s.zoom else -1  # so that no ant repeats the best
-    zoomed = s.zoom and greed > 0 and rng.random() < ZOOMED
+    zoomed = s.zoom and greed > 0 and rng.random() < 0.5
     for axis in range(best.size):
         if axis != wanderer and rng.random() < greed:
             point[axis] = best[axis]
@@ -86,9 +86,6 @@ def _walk(s: State, point: Floats, rng: np.random.Generator) -> None:
             for other in range(levels - 1):
                 level += pheromone[axis, other] < drawn
             point[axis] = (level + rng.random()) / levels if s.zoom else level / (levels - 1)
-
-
-ZOOMED = 0.5
 
 
 @kernel
@@ -111,16 +108,13 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
                 if values[ant] < s.best_value and distance > 0:
                     window[axis] = min(max(window[axis], 2.5 * distance), 0.25)
                 elif 0 < distance <= window[axis]:
-                    window[axis] *= SHRINK
+                    window[axis] *= 0.88
     if values[winner] <= s.best_value:
         copy(points[winner], best)
         s.best_value = values[winner]
     s.fresh = False
     _deposit(s)
     note(s.stagnation, s.best_value, values.size)
-
-
-SHRINK = 0.88
 
 
 @kernel(simd=True)

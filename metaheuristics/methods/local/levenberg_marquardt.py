@@ -13,7 +13,7 @@ import numpy as np
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
 from metaheuristics.compiled.records import pack
-from metaheuristics.methods.contract import Landscape, Method, Search, Stage, copy
+from metaheuristics.methods.contract import FINISHED, STUCK, Landscape, Method, Search, Stage, copy
 from metaheuristics.methods.local import quadratic
 from metaheuristics.methods.local.quadratic import Quadratic
 from metaheuristics.space import Box
@@ -21,7 +21,6 @@ from metaheuristics.support.errors import InputError
 
 FINEST_PRECISION = 5e-8
 COARSEST_PRECISION = 1e-3
-REVIEW_EVERY = 6  # iterations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +31,7 @@ class LevenbergMarquardt(Method):
         if not landscape.has_residuals:
             raise InputError("Levenberg-Marquardt needs residuals: use least_squares.")
         fit = search(landscape)
-        return [Stage(fit, share=2, radius=0.1), Stage(fit, radius=0.1, inherit=0.6)]
+        return [Stage(fit, radius=0.3), Stage(fit, share=2, wait=5, radius=0.3, hops=True)]
 
 
 class Phase(IntEnum):
@@ -59,7 +58,7 @@ class State:
     promised: float = 0.0  # the fall that it should give
     first_promise: float = 0.0  # the same for the first step from this Jacobian
     iteration: int = 0
-    reviewed_value: float = math.inf
+    recent_fall: float = 0.0  # a fading sum of the steps' gains
     precision: float = FINEST_PRECISION
     known_precision: float = FINEST_PRECISION  # what has been seen to work; outlives a reset
     stalled_value: float = math.inf
@@ -94,7 +93,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     point, axes, origin = s.point, s.model.axes, s.origin
     if s.phase == Phase.DONE:
-        return 0
+        return STUCK if s.precision > s.known_precision else FINISHED
     if s.phase == Phase.JACOBIAN:
         for i, axis in enumerate(axes):
             copy(point, points[i])
@@ -118,7 +117,6 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
         if s.residual.size != residuals.shape[1]:
             s.residual = np.empty(residuals.shape[1])
             s.jacobian = np.empty((s.model.axes.size, residuals.shape[1]))
-        s.reviewed_value = values[0]
         _accept(s, points[0], values[0], residuals[0])
         return
     gain = (s.value - values[0]) / s.promised
@@ -164,7 +162,8 @@ def _plan_step(s: State) -> None:
         s.promised = 2 * quadratic.descend(s.model, s.point, s.radius)
     s.length = quadratic.step_length(s.model)
     s.first_promise = max(s.first_promise, s.promised)
-    if s.promised > s.tolerance * s.value and s.length > 1e-15 and s.radius > 1e-3 * s.precision:
+    tolerance = s.tolerance if _leads(s) else 1e-6
+    if s.promised > tolerance * s.value and s.length > 1e-15 and s.radius > 1e-3 * s.precision:
         s.phase = Phase.TRIAL
     elif s.blind or (s.first_promise > 1e-5 * s.value and s.length > 1e-15):
         _widen(s)
@@ -175,7 +174,7 @@ def _plan_step(s: State) -> None:
 @kernel
 def _widen(s: State) -> None:
     """The Jacobian misled, perhaps because its differences drowned in the model's noise."""
-    s.phase = Phase.JACOBIAN if s.precision < COARSEST_PRECISION else Phase.DONE
+    s.phase = Phase.JACOBIAN if s.precision < COARSEST_PRECISION and _leads(s) else Phase.DONE
     s.precision *= 50
     s.radius = max(s.radius, 10 * s.precision)
     s.stalled_value = s.value
@@ -205,14 +204,20 @@ def _bend(s: State, tried: Floats) -> bool:
 def _accept(s: State, point: Floats, value: float, residual: Floats) -> None:
     copy(point, s.point)
     copy(residual, s.residual)
+    s.recent_fall = 0.3 * s.recent_fall + s.value - value if s.iteration else 0.0
     s.value = value
     s.phase = Phase.JACOBIAN if 0 < value < math.inf and s.model.axes.size else Phase.DONE
     s.iteration += 1
-    if value < 0.5 * s.stalled_value and value < s.to_beat:
+    if value < 0.5 * s.stalled_value:
         s.known_precision = max(s.known_precision, s.precision / 50)
-    if s.iteration % REVIEW_EVERY == 0:
-        fall, s.reviewed_value = s.reviewed_value - value, value
-        if 50 * fall < value - s.to_beat:
+    if s.phase == Phase.JACOBIAN and s.iteration > 1:
+        if s.recent_fall < 0.08 * (value - s.to_beat):  # it will never catch up
             s.phase = Phase.DONE
-        elif fall < 1e-6 * value and s.phase == Phase.JACOBIAN:
+        elif s.recent_fall < 1e-7 * value and s.first_promise > 1e-5 * value:
             _widen(s)
+
+
+@kernel(inline=True)
+def _leads(s: State) -> bool:
+    """Only a fit that beats the run's best is worth finishing with care."""
+    return s.value < (1 - 1e-6) * s.to_beat

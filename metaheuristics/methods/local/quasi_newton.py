@@ -9,12 +9,21 @@ import numpy as np
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
 from metaheuristics.compiled.records import pack
-from metaheuristics.methods.contract import Landscape, Method, Search, Stage, clip, copy
+from metaheuristics.methods.contract import (
+    FINISHED,
+    STUCK,
+    Landscape,
+    Method,
+    Search,
+    Stage,
+    clip,
+    copy,
+)
 from metaheuristics.methods.local import quadratic
 from metaheuristics.methods.local.quadratic import Quadratic
 
 FORWARD_PRECISION = 1e-8
-CENTRAL_PRECISION = 2e-8
+CENTRAL_PRECISION = 3e-9
 LINE_TRIALS = 7
 
 
@@ -45,9 +54,11 @@ class State:
     to_beat: float = math.inf
     radius: float = 0.0
     central: bool = False
+    converged: bool = False
+    first_value: float = math.inf
     updates: int = 0  # of the Hessian
     iteration: int = 0
-    reviewed_value: float = math.inf
+    recent_fall: float = 0.0  # a fading sum of the steps' gains
     slope: float = 0.0  # along the step
     fraction: float = 1.0  # of the step, to try next
     trials: int = 0
@@ -71,7 +82,7 @@ def search(landscape: Landscape) -> Search:
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.point)
     s.phase, s.radius, s.to_beat = Phase.START, radius, to_beat
-    s.central, s.updates, s.iteration = False, 0, 0
+    s.central, s.converged, s.updates, s.iteration = False, False, 0, 0
     s.moved.fill(0.0)
     s.model.hessian.fill(0.0)
 
@@ -80,7 +91,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     point, axes, origin = s.point, s.model.axes, s.origin
     if s.phase == Phase.DONE:
-        return 0
+        return FINISHED if s.converged else STUCK
     if s.phase == Phase.GRADIENT:
         count = axes.size * (2 if s.central else 1)
         precision = CENTRAL_PRECISION if s.central else FORWARD_PRECISION
@@ -101,7 +112,8 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
 @kernel
 def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     if s.phase == Phase.START:
-        s.value = s.reviewed_value = values[0]
+        s.value = s.first_value = values[0]
+        s.recent_fall = 0.0
         s.phase = Phase.GRADIENT if s.value < math.inf and s.moved.size else Phase.DONE
     elif s.phase == Phase.GRADIENT:
         _differentiate(s, points, values)
@@ -133,9 +145,9 @@ def _update_hessian(s: State) -> None:
         length += moved[i] * moved[i]
     if not curvature > 0.0:
         return
-    if s.updates == 0:
+    if s.updates == 0:  # guess low: the first step finds the steepest direction
         for i in range(n):
-            hessian[i, i] = INITIAL * curvature / length
+            hessian[i, i] = 0.01 * curvature / length
     s.updates += 1
     expected = 0.0
     for i in range(n):
@@ -144,15 +156,11 @@ def _update_hessian(s: State) -> None:
             bent[i] += hessian[i, j] * moved[j]
         expected += bent[i] * moved[i]
     # Al-Baali's scaling: BFGS unlearns too high a curvature only slowly.
-    shrink = min(max(curvature / expected, SHRINK), 1.0)
+    shrink = min(max(curvature / expected, 0.7), 1.0)
     for i in range(n):
         for j in range(n):
             kept = hessian[i, j] - bent[i] * bent[j] / expected
             hessian[i, j] = shrink * kept + change[i] * change[j] / curvature
-
-
-INITIAL = 0.01
-SHRINK = 0.7
 
 
 @kernel
@@ -165,6 +173,9 @@ def _plan_line(s: State) -> None:
         s.slope += model.gradient[i] * model.step[i]
     s.fraction, s.trials, s.best_fraction, s.best_value = 1.0, 0, 0.0, s.value
     s.phase = Phase.LINE
+    s.converged = s.updates > 0 and -s.slope <= 1e-13 * abs(s.value) + 1e-22 * (
+        s.first_value - s.value
+    )
     if not s.slope < -1e-15 * abs(s.value):
         _stall(s)
 
@@ -203,10 +214,10 @@ def _finish_line(s: State) -> None:
     s.radius = max(4 * length, s.radius / 2)
     if length < 3 * FORWARD_PRECISION and not s.central:
         _stall(s)
-    elif s.iteration % (3 + axes.size // 2) == 0:
-        fall, s.reviewed_value = s.reviewed_value - s.value, s.value
-        if 10 * fall < s.value - s.to_beat or fall < 1e-12 * abs(s.value):
-            s.phase = Phase.DONE
+        return
+    s.recent_fall = 0.4 * s.recent_fall + fall
+    if s.iteration > 2 and s.recent_fall < max(0.1 * (s.value - s.to_beat), 1e-13 * abs(s.value)):
+        s.phase = Phase.DONE
 
 
 @kernel

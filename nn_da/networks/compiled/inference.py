@@ -7,7 +7,7 @@ import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
-from metaheuristics.compiled.simd import _fma as fma
+from metaheuristics.compiled.simd import fma as fma
 from nn_da.networks.compiled.activations import activate
 from nn_da.networks.compiled.lanes import LANES
 from nn_da.networks.compiled.passes import Layers, Tape, backward, forward, new_tape

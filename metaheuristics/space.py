@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Flags, Floats, Integers
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.support.errors import InputError
 
 MAX_VARIABLES = 5000
@@ -168,7 +168,7 @@ def _axis(variable: Variable, low: float, high: float) -> tuple[Any, ...]:
     return low, high, high - low, False, 0.0, False, -low / ((high - low) or 1.0)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def from_cube(box: Box, place: Floats, point: Floats) -> None:
     """Write the free variables of `point`. Whatever `place` holds, they lie within the bounds."""
     variable, low, high, span, log, cell = (

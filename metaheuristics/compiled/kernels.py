@@ -27,15 +27,19 @@ SIMD_FLAGS = frozenset({"reassoc", "contract", "nsz", "arcp"})
 @overload
 def kernel(function: Function, /) -> Function: ...
 @overload
-def kernel(*, simd: bool = ..., inline: bool = ...) -> Callable[[Function], Function]: ...
-def kernel(function: Any = None, /, *, simd: bool = False, inline: bool = False) -> Any:
+def kernel(
+    *, simd: bool = ..., inline: bool = ..., counted: bool = ...
+) -> Callable[[Function], Function]: ...
+def kernel(
+    function: Any = None, /, *, simd: bool = False, inline: bool = False, counted: bool = True
+) -> Any:
     """Compile with Numba: cached, without the GIL, and dividing by zero as NumPy does.
 
     `simd` lets sums be reordered, so that they vectorise. `inline` merges a small helper into its
-    callers, so that their loops still vectorise.
+    callers, so that their loops still vectorise. For `counted`, see `in_place`.
     """
     if function is None:
-        return functools.partial(kernel, simd=simd, inline=inline)
+        return functools.partial(kernel, simd=simd, inline=inline, counted=counted)
     dispatcher = numba.njit(
         function,
         nogil=True,
@@ -43,10 +47,24 @@ def kernel(function: Any = None, /, *, simd: bool = False, inline: bool = False)
         fastmath=set(SIMD_FLAGS) if simd else False,
         forceinline=inline,
         no_cfunc_wrapper=True,
+        _nrt=counted,
     )
     dispatcher._cache = _SourceCache(function)
     dispatcher.__reduce_ex__ = lambda protocol: _by_name(dispatcher)
     return dispatcher
+
+
+@overload
+def in_place(function: Function, /) -> Function: ...
+@overload
+def in_place(*, simd: bool = ..., inline: bool = ...) -> Callable[[Function], Function]: ...
+def in_place(function: Any = None, /, **options: bool) -> Any:
+    """A kernel that neither makes nor returns arrays, and so need not count references to them.
+
+    In a small kernel, the counting takes longer than the arithmetic.
+    """
+    decorate = kernel(counted=False, **options)
+    return decorate if function is None else decorate(function)
 
 
 def _by_name(dispatcher: Any) -> Any:

@@ -4,6 +4,7 @@ A kernel that takes a jitted function as a plain argument is compiled anew for e
 cannot be cached. One that takes a `Pointer` is compiled once per signature.
 """
 
+import functools
 from typing import Any
 
 import numba
@@ -29,6 +30,12 @@ class Pointer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pointer, (self.function, tuple(self._numba_type_.signature.args))
+
+
+@functools.cache
+def pointer_to(function: Any, *argument_types: Any) -> Pointer:
+    """A `Pointer` that is made once and kept, for kernels of ours."""
+    return Pointer(function, argument_types)
 
 
 class PointerType(types.Callable):

@@ -8,17 +8,67 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
+from numba.core.typing.templates import AttributeTemplate
 from numba.experimental import structref
-from numba.extending import intrinsic
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
 
 from metaheuristics.compiled.kernels import kernel
 
 State = TypeVar("State")
+DATA_WORD = 3  # of an NRT_MemInfo, after its count, its destructor and the destructor's argument
 
 
-@structref.register
 class RecordType(types.StructRef):
     """Numba's type for a packed dataclass."""
+
+
+register_model(RecordType)(models.StructRefModel)
+
+
+@infer_getattr
+class _FieldTypes(AttributeTemplate):
+    key = RecordType
+
+    def generic_resolve(self, record_type: RecordType, name: str) -> Any:
+        return record_type.field_dict.get(name)
+
+
+def _fields(context: Any, builder: Any, record_type: RecordType, record: Any) -> Any:
+    """Numba's own access to a struct's fields is not available to `in_place` kernels."""
+    header = builder.bitcast(builder.extract_value(record, 0), cgutils.voidptr_t.as_pointer())
+    data = builder.load(cgutils.gep(builder, header, DATA_WORD))
+    layout = context.get_value_type(record_type.get_data_type()).as_pointer()
+    return context.make_helper(
+        builder, record_type.get_data_type(), ref=builder.bitcast(data, layout)
+    )
+
+
+@lower_getattr_generic(RecordType)
+def _get(context: Any, builder: Any, record_type: RecordType, record: Any, name: str) -> Any:
+    value = getattr(_fields(context, builder, record_type, record), name)
+    return impl_ret_borrowed(context, builder, record_type.field_dict[name], value)
+
+
+@lower_setattr_generic(RecordType)
+def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    (record_type, given_type), (record, given) = signature.args, arguments
+    fields, field_type = (
+        _fields(context, builder, record_type, record),
+        record_type.field_dict[name],
+    )
+    value = context.cast(builder, given, given_type, field_type)
+    if context.data_model_manager[field_type].contains_nrt_meminfo():
+        context.nrt.incref(builder, field_type, value)  # refused in an `in_place` kernel
+        context.nrt.decref(builder, field_type, getattr(fields, name))
+    setattr(fields, name, value)
 
 
 class Record(structref.StructRefProxy):
@@ -99,8 +149,7 @@ def _store(typing_context: Any, record: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         items = cgutils.unpack_tuple(builder, arguments[1])
         for name, item_type, item in zip(record.field_dict, values, items, strict=True):
-            setter = context.get_setattr(name, types.none(record, item_type))
-            setter(builder, (arguments[0], item))
+            _set(context, builder, types.none(record, item_type), (arguments[0], item), name)
         return builder.ptrtoint(builder.extract_value(arguments[0], 0), cgutils.intp_t)
 
     return types.intp(record, values), generate
@@ -111,10 +160,7 @@ def _load(typing_context: Any, record: Any) -> Any:
     """Every field, as a tuple."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        items = [
-            context.get_getattr(record, name)(context, builder, record, arguments[0], name)
-            for name in record.field_dict
-        ]
+        items = [_get(context, builder, record, arguments[0], name) for name in record.field_dict]
         return context.make_tuple(builder, signature.return_type, items)
 
     return types.Tuple(list(record.field_dict.values()))(record), generate

@@ -13,8 +13,8 @@ from numba.core.errors import NumbaError
 from numba.extending import overload
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
-from metaheuristics.compiled.pointers import Pointer
+from metaheuristics.compiled.kernels import in_place, kernel
+from metaheuristics.compiled.pointers import Pointer, pointer_to
 from metaheuristics.compiled.records import type_of
 from metaheuristics.drivers.ledger import Ledger, settle
 from metaheuristics.drivers.run import Run
@@ -96,7 +96,7 @@ class WidthError(InputError):
         return f"The number of residuals changed to {self.args[0]}; it must be the same at every x."
 
 
-@kernel
+@in_place
 def _drive(
     ledger: Ledger, settle: Any, evaluate: Any, data: Any, outputs: Floats, batches: int
 ) -> tuple[int, int]:
@@ -118,7 +118,7 @@ def drive(run: Run, objective: CompiledObjective, threads: int, stepwise: bool) 
         first = np.array([function.function(run.points[0], *args)], dtype=float)
         objective = replace(objective, outputs=max(first.size, 1))
         run.settle(first if first.size else np.full((1, 1), np.nan))
-    pointers = Pointer(settle, (type_of(run.ledger), MATRIX)), objective.pointer()
+    pointers = pointer_to(settle, type_of(run.ledger), MATRIX), objective.pointer()
     outputs = np.empty((len(run.batch), objective.outputs))
     batches, seconds_each = 1, 0.0
     with ThreadPoolExecutor(threads) as pool:

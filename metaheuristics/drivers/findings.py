@@ -7,12 +7,12 @@ from enum import IntEnum
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.methods.contract import copy
 
 MOST_OPTIMA = 24
 SAME_PLACE = 2e-3  # in the cube
-CONFIRMATIONS = 8
+CONFIRMATIONS = 5  # and up to as many again, one for each search that ended elsewhere
 STALL_PER_VARIABLE = 1500
 
 
@@ -28,8 +28,8 @@ class Findings:
     values: Floats  # (MOST_OPTIMA,) infinite where unused
     best_value: float = math.inf
     lowest_start: float = math.inf  # the best value at a random start: the objective's scale
-    searches: int = 0  # from fresh starts, that have ended since the best was found
-    agreeing: int = 0  # how many of those found it again
+    agreeing: int = 0  # searches from fresh starts that found the best again
+    disagreeing: int = 0  # and those that ended somewhere worse
     gained_value: float = math.inf  # at the last real gain, even by a search that goes on
     gained_at: int = 0  # the number of points asked for by then
 
@@ -38,19 +38,18 @@ class Findings:
         return cls(np.zeros((MOST_OPTIMA, dim)), np.full(MOST_OPTIMA, math.inf))
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def margin(f: Findings, value: float) -> float:
     """Values that differ from this one by less count as the same."""
     scale = f.lowest_start - value if f.lowest_start < math.inf else 0.0
     return 1e-7 * abs(value) + 1e-13 * max(scale, 0.0)
 
 
-@kernel
-def enter(f: Findings, point: Floats, value: float, afresh: bool) -> None:
-    """File the end of a search."""
-    f.searches += afresh
+@in_place
+def enter(f: Findings, point: Floats, value: float, afresh: bool) -> bool:
+    """File the end of a search. True if it is a new best."""
     if value == math.inf:
-        return
+        return False
     points, values = f.points, f.values
     slot = 0  # the same optimum if it is on file, else the worst
     for row in range(values.size):
@@ -66,19 +65,22 @@ def enter(f: Findings, point: Floats, value: float, afresh: bool) -> None:
         values[slot] = value
         copy(point, points[slot])
     if value < f.best_value - margin(f, value):
-        f.best_value, f.searches, f.agreeing = value, 0, 0
-    else:
-        f.agreeing += afresh and value <= f.best_value + 100 * margin(f, value)
+        f.best_value, f.agreeing = value, 0
+        return True
+    agrees = value <= f.best_value + 100 * margin(f, value)
+    f.agreeing += afresh and agrees
+    f.disagreeing += afresh and not agrees
+    return False
 
 
-@kernel(inline=True)
-def judge(f: Findings, value: float, asked: int, all_tried: bool) -> int:
-    """The verdict, given the run's best value and whether every kind of search has had a turn."""
+@in_place(inline=True)
+def judge(f: Findings, value: float, asked: int) -> int:
+    """The verdict, given the run's best value and the number of points asked for so far."""
     if value < f.gained_value - margin(f, value):
         f.gained_value, f.gained_at = value, asked
     if asked - f.gained_at > max(STALL_PER_VARIABLE * f.points.shape[1], 2 * f.gained_at):
         return Verdict.STALLED
     settled = value >= f.best_value - margin(f, value)  # no search is on its way to a better one
-    if all_tried and settled and f.agreeing >= CONFIRMATIONS and 4 * f.agreeing >= f.searches:
+    if settled and f.agreeing >= CONFIRMATIONS + min(f.disagreeing, CONFIRMATIONS):
         return Verdict.CONFIRMED
     return Verdict.GO_ON

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place, kernel
 from metaheuristics.drivers.findings import Verdict
 from metaheuristics.drivers.memory import AWAITED, Memory, digest, find
 from metaheuristics.drivers.portfolio import Portfolio, advance
@@ -67,7 +67,7 @@ class Ledger:
     stop: int = Stop.NOT_YET
 
 
-@kernel
+@in_place
 def settle(ledger: Ledger, outputs: Floats) -> tuple[int, int]:
     """Take outputs for the next rows. Gives the range of rows to evaluate, empty at the end."""
     if outputs.shape[0]:
@@ -91,14 +91,14 @@ def settle(ledger: Ledger, outputs: Floats) -> tuple[int, int]:
     return 0, 0
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def score(outputs: Floats, fitting: bool) -> float:
     """The value, or the sum of squared residuals. Whatever is not finite ranks worst."""
     value = _sum_of_squares(outputs) if fitting else outputs[0]
     return value if math.isfinite(value) else math.inf
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def _sum_of_squares(residuals: Floats) -> float:
     total = 0.0
     for k in range(residuals.size):
@@ -106,7 +106,7 @@ def _sum_of_squares(residuals: Floats) -> float:
     return total
 
 
-@kernel
+@in_place
 def _record(ledger: Ledger, outputs: Floats) -> None:
     p, origins, first = ledger.portfolio, ledger.origins, ledger.settled
     tracks, stages, values, keys = p.tracks, p.stages, p.values, ledger.memory.keys
@@ -122,8 +122,7 @@ def _record(ledger: Ledger, outputs: Floats) -> None:
             ledger.failures += origin.feasible
             continue
         if ledger.best_outputs.size != outputs.shape[1]:
-            ledger.best_outputs = np.zeros(outputs.shape[1])
-            p.residuals = np.zeros((tracks.size, p.best.size, outputs.shape[1]))
+            _make_room(ledger, outputs.shape[1])
         if stages[track.stage].reads_residuals:
             copy(outputs[k], p.residuals[origin.track, origin.row])
         if value < ledger.best_value:
@@ -134,6 +133,13 @@ def _record(ledger: Ledger, outputs: Floats) -> None:
 
 
 @kernel
+def _make_room(ledger: Ledger, outputs: int) -> None:
+    p = ledger.portfolio
+    ledger.best_outputs = np.zeros(outputs)
+    p.residuals = np.zeros((p.tracks.size, p.best.size, outputs))
+
+
+@in_place
 def _note_best(ledger: Ledger, value: float, stage: int, opener: int) -> None:
     if ledger.best_value - value > 1e-9 * abs(value):  # the last digits earn no stage the credit
         ledger.best_stage, ledger.best_opener = stage, opener
@@ -147,7 +153,7 @@ def _note_best(ledger: Ledger, value: float, stage: int, opener: int) -> None:
     ledger.improvements += 1
 
 
-@kernel
+@in_place
 def _fill(ledger: Ledger) -> None:
     """Gather the next batch from the tracks, serving the oldest episodes first."""
     p = ledger.portfolio
@@ -165,7 +171,7 @@ def _fill(ledger: Ledger) -> None:
             turn += 1
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _take(ledger: Ledger, t: int) -> None:
     """Move a track's points into the batch, and answer those that are known from memory."""
     p, batch, origins = ledger.portfolio, ledger.batch, ledger.origins

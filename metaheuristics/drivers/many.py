@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Floats, Integers, Seed
-from metaheuristics.compiled.kernels import kernel
-from metaheuristics.compiled.pointers import Pointer
+from metaheuristics.compiled.kernels import in_place
+from metaheuristics.compiled.pointers import Pointer, pointer_to
 from metaheuristics.compiled.records import pack, type_of
 from metaheuristics.drivers.compiled import CompiledObjective
 from metaheuristics.drivers.ledger import score
@@ -22,7 +22,7 @@ from metaheuristics.space import Bounds, Box, from_cube, read_bounds
 from metaheuristics.support.errors import InputError, whole_number
 from metaheuristics.support.progress import track
 
-CHUNK = 1024  # cases that share a seed, so that the answer does not depend on the workers
+CHUNK = 2048  # cases that share a seed, so that the answer does not depend on the workers
 TOLERANCE = 1e-8
 MOST_EVALS_PER_VARIABLE = 1000  # in one case
 SAME_PLACE = 0.01  # in the cube: a descent that comes this near the best point is heading for it
@@ -71,7 +71,7 @@ def least_squares_many(
         for first, seed in zip(firsts, seeds, strict=True)
     )
     result = _allocate(cases, box.template.size)
-    fitter = _ChunkFitter(objective, box, int(confirmations), int(most_starts))
+    fitter = _ChunkFitter(objective, objective.pointer(), box, int(confirmations), int(most_starts))
     with (
         closing(Pool(fitter, -1 if workers is None else workers, threads=True)) as pool,
         track("fitting", cases) as update,
@@ -123,6 +123,7 @@ class Bench:
 @dataclass(frozen=True)
 class _ChunkFitter:
     objective: CompiledObjective
+    evaluate: Pointer
     box: Box
     confirmations: int
     most_starts: int
@@ -148,20 +149,21 @@ class _ChunkFitter:
             most_starts=self.most_starts,
         )
         packed = pack(bench)
-        step = Pointer(_step, (type_of(packed),))
-        _fit_all(packed, step, self.objective.pointer(), self.objective.data)
+        _fit_all(packed, pointer_to(_step, type_of(packed)), self.evaluate, self.objective.data)
         return result
 
 
-@kernel
+@in_place
 def _fit_all(bench: Bench, step: Any, evaluate: Any, data: Any) -> None:
     """All that is compiled for each type of `data`."""
     points, residuals = bench.points, bench.residuals
-    while count := step(bench):
+    count = step(bench)
+    while count:
         evaluate(data, bench.first_case + bench.row, points[:count], residuals[:count])
+        count = step(bench)
 
 
-@kernel
+@in_place
 def _step(b: Bench) -> int:
     """Take the residuals of the last points, and ask for more. 0 when every case is done."""
     state, places, values, residuals, points = b.state, b.places, b.values, b.residuals, b.points
@@ -184,7 +186,7 @@ def _step(b: Bench) -> int:
     return count
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _is_repeating(b: Bench) -> bool:
     point, best = b.state.point, b.best
     if b.nfev[b.row] > MOST_EVALS_PER_VARIABLE * best.size:
@@ -197,7 +199,7 @@ def _is_repeating(b: Bench) -> bool:
     return distance < SAME_PLACE
 
 
-@kernel
+@in_place
 def _end_start(b: Bench) -> None:
     state, box, row = b.state, b.box, b.row
     if state.value < 0.9999 * b.best_value:
@@ -219,7 +221,7 @@ def _end_start(b: Bench) -> None:
             b.curvature[row, variable[j], variable[i]] = entry
 
 
-@kernel
+@in_place
 def _begin_start(b: Bench) -> bool:
     start = b.places[0]
     if (

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 
 PROBES = 4
 AWAITED = math.nan
@@ -23,7 +23,7 @@ class Memory:
         return cls(np.zeros(1 << bits, dtype=np.uint64), np.zeros(1 << bits))
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def digest(point: Floats) -> np.uint64:
     key = np.uint64(1)
     for value in point:
@@ -34,7 +34,7 @@ def digest(point: Floats) -> np.uint64:
     return key | np.uint64(1 << 63)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def find(keys: NDArray[np.uint64], key: np.uint64) -> int:
     """The slot that holds `key`, or else the one that it may take."""
     mask = keys.size - 1

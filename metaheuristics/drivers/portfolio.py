@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats, Integers
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.pointers import function_at
 from metaheuristics.compiled.records import address_of, pack, type_of
 from metaheuristics.drivers.findings import Findings, Verdict, enter, judge, margin
@@ -24,12 +24,17 @@ from metaheuristics.space import Box
 
 NONE = -1
 LEADER_BONUS = 4.0  # multiplies the share of a stage that has found the best value
-SOON = 100  # a stage with a shorter `wait` gets a turn before a run may stop by itself
 STAGE = np.dtype(
     [
-        *[(name, np.int64) for name in ("follower", "episodes")],
-        *[(name, np.float64) for name in ("share", "wait", "radius", "spent", "best_value")],
-        *[(name, np.int64) for name in ("reads_residuals", "rescue", "hops")],
+        ("follower", np.int64),
+        ("reads_residuals", np.int64),
+        ("rescue", np.int64),
+        ("hops", np.int64),
+        ("share", np.float64),
+        ("wait", np.float64),
+        ("radius", np.float64),
+        ("spent", np.float64),  # points asked for in the episodes that it opened
+        ("best_value", np.float64),  # that they found
     ]
 )
 TRACK = np.dtype(
@@ -39,7 +44,8 @@ TRACK = np.dtype(
         ("asked", np.int64),  # points waiting for values
         ("sent", np.int64),  # of those, how many have been put in a batch
         ("told", np.int64),  # and how many have their value
-        ("best_value", np.float64),  # of the episode
+        ("first_value", np.float64),  # of the episode
+        ("best_value", np.float64),
         ("to_beat", np.float64),  # the run's best when it began
     ]
 )
@@ -61,13 +67,11 @@ class Portfolio:
     episode_best: Floats  # (tracks, d)
     best: Floats  # (d,) of the whole run; before any value, the first start
     openers: int
-    early_openers: int  # how many come SOON
     restarts: bool
     fitting: bool
     has_start: bool
     best_value: float = math.inf
     episodes: int = 0
-    openers_tried: int = 0
     asked: int = 0
     verdict: int = Verdict.GO_ON
 
@@ -88,22 +92,20 @@ def assemble(
     count, d = max(landscape.batch_size, 1) if restarts else 1, landscape.dim
     searches = dict.fromkeys(stage.search for stage in stages)
     states = [{search: pack(search.new_state()) for search in searches} for _ in range(count)]
+    followers = [NONE if s.then is None else stages.index(s.then) for s in stages]
     table = [
         (
-            NONE if s.then is None else stages.index(s.then),
-            *(
-                0,
-                s.share,
-                s.wait,
-                s.radius,
-                0.0,
-                math.inf,
-                s.search.reads_residuals,
-                s.rescue,
-                s.hops,
-            ),
+            follower,
+            s.search.reads_residuals,
+            s.rescue,
+            s.hops,
+            s.share,
+            s.wait,
+            s.radius,
+            0,
+            math.inf,
         )
-        for s in stages
+        for follower, s in zip(followers, stages, strict=True)
     ]
     most_points = max(search.most_points for search in searches)
     portfolio = Portfolio(
@@ -115,7 +117,7 @@ def assemble(
             [entry_points(s.search.kernels, type_of(states[0][s.search])) for s in stages]
         ),
         states=np.array([[address_of(own[s.search]) for s in stages] for own in states]),
-        tracks=np.array([(NONE, NONE, 0, 0, 0, math.inf, math.inf)] * count, dtype=TRACK),
+        tracks=np.array([(NONE, NONE, 0, 0, 0, math.inf, math.inf, math.inf)] * count, dtype=TRACK),
         by_age=np.arange(count),
         points=np.zeros((count, most_points, d)),
         values=np.zeros((count, most_points)),
@@ -123,7 +125,6 @@ def assemble(
         episode_best=np.zeros((count, d)),
         best=np.zeros(d) if start is None else start.copy(),
         openers=len(openers),
-        early_openers=sum(stage.wait < SOON for stage in openers),
         restarts=restarts,
         fitting=landscape.has_residuals,
         has_start=start is not None,
@@ -131,7 +132,7 @@ def assemble(
     return portfolio, stages, [state for own in states for state in own.values()]
 
 
-@kernel
+@in_place
 def advance(p: Portfolio, t: int) -> bool:
     """Tell track `t` its values, and have it ask for more. False if it has nothing left to do."""
     track = p.tracks[t]
@@ -149,19 +150,21 @@ def advance(p: Portfolio, t: int) -> bool:
             track.asked = count
             p.asked += count
             p.stages[track.opener].spent += count
-            p.verdict = judge(p.findings, p.best_value, p.asked, p.openers_tried == p.early_openers)
+            p.verdict = judge(p.findings, p.best_value, p.asked)
             return True
         _follow_up(p, t, stuck=count == STUCK)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _tell(p: Portfolio, t: int) -> None:
     track = p.tracks[t]
     points, values = p.points[t][: track.asked], p.values[t][: track.asked]
     tell = function_at(TELL, p.entry_points[track.stage, 2])
     tell(p.states[t, track.stage], points, values, p.residuals[t])
-    if track.best_value == math.inf and not p.stages[track.opener].hops and p.episodes > 1:
-        p.findings.lowest_start = min(p.findings.lowest_start, values[0])
+    if track.best_value == math.inf:
+        track.first_value = values[0]
+        if not p.stages[track.opener].hops and p.episodes > 1:
+            p.findings.lowest_start = min(p.findings.lowest_start, values[0])
     winner = lowest(values)
     if values[winner] < track.best_value:
         track.best_value = values[winner]
@@ -171,7 +174,7 @@ def _tell(p: Portfolio, t: int) -> None:
             copy(points[winner], p.best)
 
 
-@kernel
+@in_place
 def _begin_episode(p: Portfolio, t: int) -> None:
     track, start, rng = p.tracks[t], p.episode_best[t], p.rng
     opener = _most_owed(p) if p.episodes else 0
@@ -188,7 +191,7 @@ def _begin_episode(p: Portfolio, t: int) -> None:
     _begin_stage(p, t, opener)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _most_owed(p: Portfolio) -> int:
     as_good_as_best = p.best_value + margin(p.findings, p.best_value)
     opener, least = 0, math.inf
@@ -201,14 +204,14 @@ def _most_owed(p: Portfolio) -> int:
     return opener
 
 
-@kernel
+@in_place
 def _begin_stage(p: Portfolio, t: int, stage: int) -> None:
     p.tracks[t].stage = stage
     reset = function_at(RESET, p.entry_points[stage, 0])
     reset(p.states[t, stage], p.episode_best[t], p.stages[stage].radius, p.best_value)
 
 
-@kernel
+@in_place
 def _follow_up(p: Portfolio, t: int, stuck: bool) -> None:
     """The track's search has ended: hand its best point on, or end the episode."""
     stages, track, findings, by_age = p.stages, p.tracks[t], p.findings, p.by_age
@@ -218,10 +221,10 @@ def _follow_up(p: Portfolio, t: int, stuck: bool) -> None:
         _begin_stage(p, t, follower)
         return
     opener = stages[track.opener]
-    enter(findings, p.episode_best[t], value, not opener.hops)
-    opener.best_value = min(opener.best_value, value)
-    p.openers_tried += opener.episodes == 0 and opener.wait < SOON
-    opener.episodes += 1
+    # Ending where it began, as on a plateau, or hopping back to the best, confirms nothing.
+    afresh = not opener.hops and value < track.first_value
+    if enter(findings, p.episode_best[t], value, afresh) or not opener.hops:
+        opener.best_value = min(opener.best_value, value)
     track.stage = NONE
     for k in range(by_age.size - 1):
         if by_age[k] == t:

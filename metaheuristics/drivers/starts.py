@@ -5,21 +5,21 @@ import math
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.methods.contract import clip
 from metaheuristics.space import Box
 
 LIKELY_LOG_SPAN = 12.0  # about five decades
 
 
-@kernel
+@in_place
 def draw_centre(start: Floats, rng: np.random.Generator) -> None:
     """Near the middle, but not on it, where symmetry often makes the derivatives vanish."""
     for axis in range(start.size):
         start[axis] = 0.4 + 0.2 * rng.random()
 
 
-@kernel
+@in_place
 def draw_start(box: Box, magnitudes: bool, start: Floats, rng: np.random.Generator) -> None:
     """A random place in the cube.
 
@@ -38,7 +38,7 @@ def draw_start(box: Box, magnitudes: bool, start: Floats, rng: np.random.Generat
         start[axis] = place
 
 
-@kernel
+@in_place
 def hop(box: Box, best: Floats, start: Floats, rng: np.random.Generator) -> None:
     """Turn a random `start` into `best` with a few neighbouring variables changed.
 

@@ -89,7 +89,8 @@ class Pool:
 
     def _completed(self, futures: list[Any]) -> Iterable[Any]:
         if _is_dask(self._workers):
-            completed: Iterable[Any] = require("distributed", "cluster").as_completed(futures)
+            dask = require("distributed", "cluster")
+            completed: Iterable[Any] = dask.as_completed(futures, loop=self._workers.loop)
             return completed
         return as_completed(futures)
 
@@ -125,7 +126,7 @@ class Parcel:
     def __init__(self, function: Callable[[Any], Any]) -> None:
         import cloudpickle
 
-        self.key = uuid.uuid4().hex
+        self.key, self.sender = uuid.uuid4().hex, os.getpid()
         try:
             self.pickled: bytes = cloudpickle.dumps(function)
         except Exception as error:
@@ -149,7 +150,7 @@ class Parcel:
         function: Callable[[Any], Any] = cloudpickle.loads(self.pickled)
         _opened.clear()
         _opened[self.key] = function
-        if multiprocessing.parent_process() is not None:
+        if os.getpid() != self.sender:
             threadpool_limits(1)
         return function
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats, Integers
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.methods.contract import Landscape, Method, Search, Stage, copy, reflect
 from metaheuristics.methods.local.quadratic import cholesky
 
@@ -95,7 +95,7 @@ def search(
     return Search("cmaes", new_state, (reset, ask, tell), most_points=most)
 
 
-@kernel
+@in_place
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.mean)
     s.step_path.fill(0.0)
@@ -112,7 +112,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     _set_weights(s)
 
 
-@kernel
+@in_place
 def _set_weights(s: State) -> None:
     weights, d = s.weights, s.mean.size
     gains = gain_squares = losses = loss_squares = 0.0
@@ -136,7 +136,7 @@ def _set_weights(s: State) -> None:
         weights[rank] *= 1 / gains if weights[rank] > 0 else negative_sum / losses
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     if s.done:
         return 0
@@ -154,7 +154,7 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     return s.population
 
 
-@kernel
+@in_place
 def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     order = s.order
     for k in range(s.population):  # an insertion sort, which compiles far sooner than argsort
@@ -169,7 +169,7 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     _review(s, values[order[0]], values[order[s.population // 2]])
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def _move(s: State) -> None:
     """Update the mean, both evolution paths and the step size."""
     weights, order, normals, steps = s.weights, s.order, s.normals, s.steps
@@ -199,7 +199,7 @@ def _move(s: State) -> None:
     s.sigma *= math.exp(min(1.0, step_rate / damping * (math.sqrt(squares) / expected - 1)))
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def _reshape(s: State) -> None:
     """Update the covariance, and its factor when it has had time to change."""
     weights, order, normals, steps = s.weights, s.order, s.normals, s.steps
@@ -237,7 +237,7 @@ def _reshape(s: State) -> None:
         factor[i, i] = 1 / factor[i, i]
 
 
-@kernel
+@in_place
 def _review(s: State, best: float, median: float) -> None:
     """End a search whose values have levelled out, sooner if that is well above the run's best."""
     s.lowest, s.highest = min(s.lowest, best), max(s.highest, median)

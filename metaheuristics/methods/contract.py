@@ -19,10 +19,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.space import Box
 from metaheuristics.support.errors import InputError
-
 
 FINISHED = 0
 STUCK = -1
@@ -86,19 +85,19 @@ class Method(ABC):
             )
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def copy(source: Floats, target: Floats) -> None:
     """`target[:] = source`, which takes Numba seconds to compile."""
     for i in range(source.size):
         target[i] = source[i]
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def clip(coordinate: float) -> float:
     return min(max(coordinate, 0.0), 1.0)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def reflect(coordinate: float) -> float:
     """Fold into 0..1 as between mirrors, which unlike clipping piles no points on the bounds."""
     if 0.0 <= coordinate <= 1.0:
@@ -106,7 +105,7 @@ def reflect(coordinate: float) -> float:
     return 1.0 - abs(coordinate % 2.0 - 1.0)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def lowest(values: Floats) -> int:
     best = 0
     for i in range(1, values.size):

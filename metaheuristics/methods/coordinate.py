@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.methods.contract import Landscape, Search, copy, lowest
 
 MOST_ROUNDS = 160
@@ -39,13 +39,13 @@ def search(landscape: Landscape) -> Search:
     return Search("coordinate", new_state, (reset, ask, tell), most_points=d + 1)
 
 
-@kernel
+@in_place
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.base)
     s.rounds, s.promised, s.last_gain, s.misses = 0, math.inf, 0, 0
 
 
-@kernel
+@in_place
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     base, n = s.base, s.rounds
     if n == 0:
@@ -70,7 +70,7 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     return base.size + 1
 
 
-@kernel
+@in_place
 def _next_place(places: Floats, heights: Floats, best: int, base_value: float) -> float:
     goal = heights[best] - 1e-12 * (abs(base_value) + abs(heights[best]))
     choice, depth = -1.0, goal
@@ -95,7 +95,7 @@ def _next_place(places: Floats, heights: Floats, best: int, base_value: float) -
     return max(choice, 0.0)
 
 
-@kernel
+@in_place
 def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     places, heights, n = s.places, s.heights, s.rounds
     if n == 0:

@@ -33,7 +33,10 @@ class Metaheuristic(Method):
         # Glances suit a landscape of few wide basins, and long looks one of many narrow ones.
         glances = explorers(2.0, 1.0) if self.restarts else []
         refinement = descent(landscape)
-        return [Stage(search, then=refinement) for search in glances + explorers(50.0, 1e-3)]
+        stages = [Stage(search, then=refinement) for search in glances + explorers(50.0, 1e-3)]
+        return stages + [
+            Stage(search, wait=50, hops=True, then=refinement) for search in glances[:1]
+        ]
 
 
 def descent(landscape: Landscape) -> Stage:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from metaheuristics.compiled.arrays import Flags, Floats, Integers
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.records import pack
 from metaheuristics.methods.contract import Landscape, Search, clip, copy, reflect
 from metaheuristics.methods.metaheuristic import Metaheuristic
@@ -83,7 +83,7 @@ class State:
     fresh: bool = True
 
 
-@kernel
+@in_place
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.blackboard)
     s.drift.fill(0.0)
@@ -92,7 +92,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     restart(s.stagnation, to_beat)
 
 
-@kernel
+@in_place
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     if s.stagnation.exhausted:
         return 0
@@ -111,7 +111,7 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     return steps_left.size
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _perturb(s: State, point: Floats, rng: np.random.Generator) -> None:
     cell = s.cell
     copy(s.blackboard, point)
@@ -125,7 +125,7 @@ def _perturb(s: State, point: Floats, rng: np.random.Generator) -> None:
             return
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _explore(s: State, particle: int, point: Floats, rng: np.random.Generator) -> None:
     position, origin, drift, cell = s.positions[particle], s.origin, s.drift, s.cell
     radius, push = s.radii[particle], 2.0 * rng.random() ** 2
@@ -138,7 +138,7 @@ def _explore(s: State, particle: int, point: Floats, rng: np.random.Generator) -
         point[axis] = clip(position[axis] + step)
 
 
-@kernel
+@in_place
 def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     own_values, radii, steps_left = s.values, s.radii, s.steps_left
     for particle in range(values.size):
@@ -161,7 +161,7 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     note(s.stagnation, s.best_value, values.size)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _scatters(s: State, particle: int, value: float) -> bool:
     luck = s.luck[particle]
     if s.published:
@@ -172,7 +172,7 @@ def _scatters(s: State, particle: int, value: float) -> bool:
     return bool(luck < 0.2 * ahead / s.values.size)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _post(s: State, particle: int) -> None:
     blackboard, drift, position = s.blackboard, s.drift, s.positions[particle]
     moved = s.values[particle] < s.best_value < math.inf

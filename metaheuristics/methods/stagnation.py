@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 
 
 @dataclass
@@ -17,13 +17,13 @@ class Stagnation:
     exhausted: bool = False
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def restart(p: Stagnation, to_beat: float) -> None:
     p.to_beat, p.evaluations, p.exhausted = to_beat, 0, False
     p.reviewed_value = p.first_value = math.inf
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def note(p: Stagnation, best_value: float, evaluations: int) -> None:
     """Count evaluations, and at each review judge the gain since the one before."""
     if p.first_value == math.inf:

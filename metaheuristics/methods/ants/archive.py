@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats, Integers
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.records import pack
 from metaheuristics.methods.contract import Landscape, Search, copy, reflect
 from metaheuristics.methods.stagnation import Stagnation, note, restart
@@ -41,7 +41,7 @@ def search(landscape: Landscape, stagnation: Stagnation, ants: int, published: b
     return Search("continuous aco", new_state, (reset, ask, tell), most_points=ants)
 
 
-@kernel
+@in_place
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     s.filled = 0
     s.values.fill(math.inf)
@@ -49,7 +49,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     restart(s.stagnation, to_beat)
 
 
-@kernel
+@in_place
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     if s.stagnation.exhausted:
         return 0
@@ -78,7 +78,7 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     return s.ants
 
 
-@kernel
+@in_place
 def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     ranked, rows = s.values, s.rows
     for ant in range(values.size):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.methods.contract import clip, copy, lowest
 from metaheuristics.methods.stagnation import Stagnation, note, restart
 
@@ -37,7 +37,7 @@ class State:
     fresh: bool = True
 
 
-@kernel
+@in_place
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.best)
     s.window.fill(0.25)
@@ -48,7 +48,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     restart(s.stagnation, to_beat)
 
 
-@kernel
+@in_place
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     if s.stagnation.exhausted:
         return 0
@@ -66,7 +66,7 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     return s.ants
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _walk(s: State, point: Floats, rng: np.random.Generator) -> None:
     best, window, pheromone, cell = s.best, s.window, s.pheromone, s.cell
     levels = pheromone.shape[1]
@@ -88,7 +88,7 @@ def _walk(s: State, point: Floats, rng: np.random.Generator) -> None:
             point[axis] = (level + rng.random()) / levels if s.zoom else level / (levels - 1)
 
 
-@kernel
+@in_place
 def _roughness(s: State, point: Floats) -> float:
     """The second-order Tikhonov norm of the profile."""
     norm = 0.0
@@ -97,7 +97,7 @@ def _roughness(s: State, point: Floats) -> float:
     return norm
 
 
-@kernel
+@in_place
 def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     best, window = s.best, s.window
     winner = lowest(values)
@@ -117,7 +117,7 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     note(s.stagnation, s.best_value, values.size)
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def _deposit(s: State) -> None:
     pheromone, membership, best = s.pheromone, s.membership, s.best
     levels, evaporation = membership.size, s.evaporation

@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place, kernel
 from metaheuristics.compiled.records import pack
 from metaheuristics.methods.contract import FINISHED, STUCK, Landscape, Method, Search, Stage, copy
 from metaheuristics.methods.local import quadratic
@@ -82,14 +82,14 @@ def search(landscape: Landscape) -> Search:
     )
 
 
-@kernel
+@in_place
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.point)
     s.phase, s.radius, s.to_beat, s.iteration = Phase.START, radius, to_beat, 0
     s.precision, s.stalled_value = s.known_precision, -math.inf
 
 
-@kernel
+@in_place
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     point, axes, origin = s.point, s.model.axes, s.origin
     if s.phase == Phase.DONE:
@@ -106,7 +106,7 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     return 1
 
 
-@kernel
+@in_place
 def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     if s.phase == Phase.JACOBIAN:
         _linearise(s, points, values, residuals)
@@ -115,8 +115,7 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
         return
     if s.phase == Phase.START:
         if s.residual.size != residuals.shape[1]:
-            s.residual = np.empty(residuals.shape[1])
-            s.jacobian = np.empty((s.model.axes.size, residuals.shape[1]))
+            _make_room(s, residuals.shape[1])
         _accept(s, points[0], values[0], residuals[0])
         return
     gain = (s.value - values[0]) / s.promised
@@ -133,7 +132,13 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
         _plan_step(s)
 
 
-@kernel(simd=True)
+@kernel
+def _make_room(s: State, residuals: int) -> None:
+    s.residual = np.zeros(residuals)
+    s.jacobian = np.zeros((s.model.axes.size, residuals))
+
+
+@in_place(simd=True)
 def _linearise(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     jacobian, residual, point = s.jacobian, s.residual, s.point
     axes, gradient, hessian = s.model.axes, s.model.gradient, s.model.hessian
@@ -154,7 +159,7 @@ def _linearise(s: State, points: Floats, values: Floats, residuals: Floats) -> N
         s.blind |= hessian[i, i] == 0.0
 
 
-@kernel
+@in_place
 def _plan_step(s: State) -> None:
     s.promised = 2 * quadratic.descend(s.model, s.point, s.radius)
     while s.promised < 0 and s.radius > 1e-12:  # the bounds spoilt a long step
@@ -171,7 +176,7 @@ def _plan_step(s: State) -> None:
         s.phase = Phase.DONE
 
 
-@kernel
+@in_place
 def _widen(s: State) -> None:
     """The Jacobian misled, perhaps because its differences drowned in the model's noise."""
     s.phase = Phase.JACOBIAN if s.precision < COARSEST_PRECISION and _leads(s) else Phase.DONE
@@ -180,7 +185,7 @@ def _widen(s: State) -> None:
     s.stalled_value = s.value
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def _bend(s: State, tried: Floats) -> bool:
     """Add the correction that cancels what the linear model missed, if it is a small one."""
     model, jacobian, residual = s.model, s.jacobian, s.residual
@@ -200,7 +205,7 @@ def _bend(s: State, tried: Floats) -> bool:
     return True
 
 
-@kernel
+@in_place
 def _accept(s: State, point: Floats, value: float, residual: Floats) -> None:
     copy(point, s.point)
     copy(residual, s.residual)
@@ -217,7 +222,7 @@ def _accept(s: State, point: Floats, value: float, residual: Floats) -> None:
             _widen(s)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _leads(s: State) -> bool:
     """Only a fit that beats the run's best is worth finishing with care."""
     return s.value < (1 - 1e-6) * s.to_beat

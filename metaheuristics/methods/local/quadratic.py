@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats, Integers
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 
 
 @dataclass
@@ -31,14 +31,14 @@ class Quadratic:
         return cls(axes, vector[0], square[0], vector[1], axes.copy(), square[1], vector[2])
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def probe(coordinate: float, origin: float, precision: float) -> float:
     """A finite-difference step that suits the variable's magnitude and stays in the cube."""
     size = precision * min(max(abs(coordinate - origin), 1e-3), 1.0)
     return size if coordinate + size <= 1.0 else -size
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def cholesky(matrix: Floats, size: int) -> bool:
     """Factor the leading block in place, keeping 1 / diagonal. False if it is not definite."""
     for i in range(size):
@@ -55,7 +55,7 @@ def cholesky(matrix: Floats, size: int) -> bool:
     return True
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _forward(factor: Floats, vector: Floats, size: int) -> float:
     """Apply the inverse factor in place, and give the squared length of the result."""
     squares = 0.0
@@ -68,7 +68,7 @@ def _forward(factor: Floats, vector: Floats, size: int) -> float:
     return squares
 
 
-@kernel
+@in_place
 def solve(q: Quadratic) -> float:
     """Apply the inverse of the factored Hessian to `q.work`, and give the result's length."""
     factor, work, size = q.factor, q.work, q.free_count
@@ -82,7 +82,7 @@ def solve(q: Quadratic) -> float:
     return math.sqrt(squares)
 
 
-@kernel
+@in_place
 def _newton(q: Quadratic) -> float:
     """Put the damped Newton step of the free entries in `q.work`. Its length, or infinity."""
     hessian, factor, free, step, work = q.hessian, q.factor, q.free, q.step, q.work
@@ -98,7 +98,7 @@ def _newton(q: Quadratic) -> float:
     return solve(q) if cholesky(factor, size) else math.inf
 
 
-@kernel
+@in_place
 def _fit_radius(q: Quadratic, radius: float) -> bool:
     """Damp until the step is about as short as `radius` (Moré and Sorensen's iteration)."""
     gradient, free, work = q.gradient, q.free, q.work
@@ -117,7 +117,7 @@ def _fit_radius(q: Quadratic, radius: float) -> bool:
     return False
 
 
-@kernel
+@in_place
 def descend(q: Quadratic, point: Floats, radius: float) -> float:
     """Set `q.step` from `point`, and give the fall in value that the model predicts."""
     axes, gradient, hessian, step, free, work = (
@@ -152,7 +152,7 @@ def descend(q: Quadratic, point: Floats, radius: float) -> float:
     return fall
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def step_length(q: Quadratic) -> float:
     squares = 0.0
     for entry in q.step:
@@ -160,7 +160,7 @@ def step_length(q: Quadratic) -> float:
     return math.sqrt(squares)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def move(q: Quadratic, point: Floats, fraction: float, target: Floats) -> None:
     """`target` = `point` + `fraction` of the step. What nearly reaches a bound lands on it."""
     axes, step = q.axes, q.step

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.records import pack
 from metaheuristics.methods.contract import (
     FINISHED,
@@ -78,7 +78,7 @@ def search(landscape: Landscape) -> Search:
     return Search("quasi-newton", new_state, (reset, ask, tell), most_points=2 * landscape.dim)
 
 
-@kernel
+@in_place
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.point)
     s.phase, s.radius, s.to_beat = Phase.START, radius, to_beat
@@ -87,7 +87,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     s.model.hessian.fill(0.0)
 
 
-@kernel
+@in_place
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     point, axes, origin = s.point, s.model.axes, s.origin
     if s.phase == Phase.DONE:
@@ -109,7 +109,7 @@ def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     return 1
 
 
-@kernel
+@in_place
 def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     if s.phase == Phase.START:
         s.value = s.first_value = values[0]
@@ -123,7 +123,7 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
         _finish_line(s)
 
 
-@kernel
+@in_place
 def _differentiate(s: State, points: Floats, values: Floats) -> None:
     axes, gradient, change, point = s.model.axes, s.model.gradient, s.change, s.point
     for i, axis in enumerate(axes):
@@ -135,7 +135,7 @@ def _differentiate(s: State, points: Floats, values: Floats) -> None:
         change[i], gradient[i] = slope - gradient[i], slope
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def _update_hessian(s: State) -> None:
     hessian, bent, moved, change = s.model.hessian, s.model.work, s.moved, s.change
     n = moved.size
@@ -163,7 +163,7 @@ def _update_hessian(s: State) -> None:
             hessian[i, j] = shrink * kept + change[i] * change[j] / curvature
 
 
-@kernel
+@in_place
 def _plan_line(s: State) -> None:
     model = s.model
     while quadratic.descend(model, s.point, s.radius) < 0 and s.radius > 1e-12:
@@ -180,7 +180,7 @@ def _plan_line(s: State) -> None:
         _stall(s)
 
 
-@kernel
+@in_place
 def _continue_line(s: State, value: float) -> bool:
     """Choose the next fraction from a parabola, unless the best so far is near its lowest point."""
     s.trials += 1
@@ -195,7 +195,7 @@ def _continue_line(s: State, value: float) -> bool:
     return s.trials < LINE_TRIALS and not (improved and 0.75 < ratio < 1.35)
 
 
-@kernel
+@in_place
 def _finish_line(s: State) -> None:
     model, point, moved = s.model, s.point, s.moved
     axes = model.axes
@@ -220,7 +220,7 @@ def _finish_line(s: State) -> None:
         s.phase = Phase.DONE
 
 
-@kernel
+@in_place
 def _stall(s: State) -> None:
     """Forward differences can do no more. Central ones are worth their cost for a leader."""
     leading = s.value <= s.to_beat

@@ -79,10 +79,11 @@ def build(
 
     workshop = Workshop(design, targets)
     workshop.write_host()
+    check_free(workshop.files, out)  # as early as it can fail, and again as files are added
     projects = {name: p for name, p in workshop.projects.items() if hls or p.board}
     engines = [*projects, *["rtl"] * targets.has_core, *["uart"] * bool(workshop.link)]
     checked = {name: _check_engine(workshop, name) for name in engines}
-    check_free(workshop.files, out)  # before the slow tools as well as after them
+    check_free(workshop.files, out)
 
     reports = {
         name: synthesise(project, workshop.folder(name)) if vendor else None

@@ -74,7 +74,7 @@ class Assimilator:
         _refuse_infinite(values.reshape(1, -1), self.cycle)
         steps = self.system.steps_per_cycle
         if time is not None:
-            steps = _steps_between(self.system, finite([time], "time"), self._steps, self.cycle)[0]
+            steps = steps_between(self.system, finite([time], "time"), self._steps, self.cycle)[0]
         with np.errstate(all="ignore"):
             self._cycle(values.reshape(-1, 1), steps)
         return self.analysis.copy()
@@ -158,7 +158,7 @@ def run_quietly(
     if times is not None:
         if np.shape(times) != (len(rows),):
             raise InputError(f"times has shape {np.shape(times)}, but there are {len(rows)} rows.")
-        steps = _steps_between(system, finite(times, "times"), 0, 0)
+        steps = steps_between(system, finite(times, "times"))
     forecast, analysis = np.empty((2, len(rows), system.size))
     spread = None if live.spread is None else np.empty_like(analysis)
     seconds = []
@@ -205,7 +205,10 @@ def _refuse_infinite(rows: Floats, cycles_before: int) -> None:
         )
 
 
-def _steps_between(system: System, times: Floats, reached: int, cycles_before: int) -> list[int]:
+def steps_between(
+    system: System, times: Floats, reached: int = 0, cycles_before: int = 0
+) -> list[int]:
+    """The model steps that lead to each of the `times`, from the step `reached`."""
     steps = np.diff(np.rint(times / system.dt), prepend=reached)
     for index in np.flatnonzero((steps < 0) | (steps > MAX_GAP * system.steps_per_cycle))[:1]:
         fault = (

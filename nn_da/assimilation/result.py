@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.arrays import Flags, Floats, Integers
 from metaheuristics.support.errors import InputError
 from nn_da.assimilation.filters.base import Method
 from nn_da.assimilation.model.checks import numbers
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SPIN_UP = 0.1  # the share of a run that scores leave out
 SPELL = 50  # cycles for which a method must have lost track
-NOISE_LIMIT = 3.0  # squared innovations, in observation variances, that noise never sustains
+MISS = 2.0  # observation standard deviations, which noise alone seldom exceeds
 
 
 class DivergenceWarning(RuntimeWarning):
@@ -63,27 +63,32 @@ class Assimilation:
 
     @functools.cached_property
     def diverged_at(self) -> int | None:
-        """The first cycle of a spell in which the forecasts were of no use, if there was one.
+        """The first cycle of a spell in which the method had lost track, if there was one.
 
-        Of no use means further from the observations than each station's own mean is, and than the
-        noise explains. That takes no truth, so it holds for real data too.
+        It has lost track where its forecasts are further from the observations than each station's
+        plain mean is, or where its analyses miss most readings by more than their noise explains.
+        That takes no truth, so it holds for real data too.
         """
-        reported = ~np.isnan(self.observations)
-        cycles = np.flatnonzero(reported.any(axis=1))
+        cycles = np.flatnonzero(~np.isnan(self.observations).all(axis=1))
         if len(cycles) < SPELL / 2:
             return None
-        sd = self.system.observation_noise.sd
-        readings = np.ma.masked_array(self.observations / sd, ~reported)
-        limits = 1.25 * readings.var(axis=0).filled(0) + NOISE_LIMIT
-        excess = np.where(reported, np.square(self.innovations / sd) - limits, 0).sum(axis=1)
         cycles = cycles[min(SPELL, len(cycles) // 2) :]  # a poor first guess is not divergence
-        spell = min(SPELL, len(cycles))
-        # Counting bad cycles, where a mean would not, passes over outliers.
-        bad = np.convolve(excess[cycles] > 0, np.ones(spell), "valid") > spell / 2
-        if not bad.any():
+        lost, spell = self._lost(cycles), min(SPELL, len(cycles))
+        # Counting such cycles, unlike a mean of squares, passes over outliers.
+        spells = np.convolve(lost, np.ones(spell), "valid") > spell / 2
+        if not spells.any():
             return None
-        first = cycles[bad.argmax() :]
-        return int(first[np.argmax(excess[first] > 0)]) + 1
+        first = spells.argmax()
+        return int(cycles[first + lost[first:].argmax()]) + 1
+
+    def _lost(self, cycles: Integers) -> Flags:
+        sd, readings = self.system.observation_noise.sd, self.observations[cycles]
+        reported = ~np.isnan(readings)
+        variances = np.ma.masked_array(self.observations / sd, np.isnan(self.observations)).var(0)
+        excess = np.square(self.innovations[cycles] / sd) - 1.25 * variances.filled(0) - MISS**2
+        misses = np.abs(readings - self.system.observer(self.analysis[cycles].T).T) > MISS * sd
+        useless = excess.sum(axis=1, where=reported) > 0
+        return np.asarray(useless | (2 * misses.sum(axis=1) > reported.sum(axis=1)))
 
     @property
     def divergence(self) -> str:
@@ -91,8 +96,8 @@ class Assimilation:
         if self.method.name == "free" or self.diverged_at is None:
             return ""
         return (
-            f"{self.method.name} diverged at about cycle {self.diverged_at}: its forecasts were "
-            "further from the observations than their plain mean is. Check the noises, "
+            f"{self.method.name} diverged at about cycle {self.diverged_at}: it lost track of "
+            "the observations. Check the model and the noises, "
             "or raise the inflation, gain or number of members."
         )
 

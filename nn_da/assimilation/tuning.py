@@ -7,6 +7,7 @@ import numpy as np
 
 from metaheuristics import Real, minimize
 from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.execution.workers import Workers
 from metaheuristics.support.errors import InputError, unknown
 from metaheuristics.support.progress import showing
 from nn_da.assimilation.filters import method_for
@@ -30,7 +31,7 @@ def tune(
     *,
     settings: Sequence[str] | None = None,
     max_evals: int = 40,
-    workers: object = 1,
+    workers: Workers = 1,
     rng: Seed = None,
 ) -> Settings:
     """The method with the settings that score best, found by MPCA. It is never worse than given.

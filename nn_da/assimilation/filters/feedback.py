@@ -11,7 +11,7 @@ from metaheuristics.compiled.arrays import Floats
 MEMORY = 100  # cycles
 RATE = 0.03  # the change of log(factor - 1) for a surprise of one standard deviation
 FIRST_SURPLUS, LEAST_SURPLUS, MOST_SURPLUS = 0.05, 0.015, 10.0  # of the factor over 1
-ALARM = 4.0  # standard deviations
+ALARM = 5.0  # standard deviations
 MOST_RESCUE = 100.0
 
 

@@ -28,9 +28,9 @@ SPACE = Space(
     momentum=(MOMENTUM, MOMENTUM),
 )
 MAX_EVALS = 12
-BRIEF = 25  # a candidate gets this many times fewer updates than the winner
+BRIEF = 400  # a candidate's updates, or a tenth of the winner's if that is fewer
 WEIGHT_PRICE = 1e-5  # the share by which each weight must lower the error
-LEARNING_RATE = 8e-3
+LEARNING_RATE = 4e-3
 DIVERGED = 1e100
 FIRST_GAIN = 0.4
 
@@ -40,18 +40,18 @@ def learn_gains(exam: Exam, plan: Plan, rng: np.random.Generator) -> tuple[Netwo
     system, stencil = exam.system, exam.stencil
     lesson, seed = _lesson(exam, plan.teacher, plan.cycles, rng), int(rng.integers(2**63))
 
-    def trained(recipe: Recipe, updates: int) -> Network:
+    def trained(recipe: Recipe, updates: int, slowing: float = 1.0) -> Network:
         generator = np.random.default_rng(seed)
         network = untrained(Wiring(stencil, system), recipe, generator)
-        # The recipe's rate is for a brief training, and a long one does best at a lower rate.
-        rate = (recipe.learning_rate or LEARNING_RATE) / (2 if updates == plan.updates else 1)
+        rate = (recipe.learning_rate or LEARNING_RATE) / slowing
         return train_in_loop(system, stencil, lesson, network, updates, rate, generator)
 
     if plan.recipe is not None:
         return trained(plan.recipe, plan.updates), []
-    brief = max(1, plan.updates // BRIEF)
+    brief = min(BRIEF, 1 + plan.updates // 10)
     recipe, candidates = _search(lambda recipe: trained(recipe, brief), exam, plan, rng)
-    return trained(recipe, plan.updates), candidates
+    # A long training does best at a lower rate than a brief one.
+    return trained(recipe, plan.updates, slowing=2), candidates
 
 
 def _search(

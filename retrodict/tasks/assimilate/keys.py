@@ -101,11 +101,11 @@ class SystemKeys(Section):
         return (given if isinstance(given, dict) else {}) | {"name": None, "function": name}
 
     def build(self, base: "SystemKeys | None" = None) -> "System":
-        """The system. Keys that name none of their own are changes to `base`."""
+        """The system. The keys are changes to `base`, unless they define one in another way."""
         from nn_da import System, systems
 
         keys = self._given()
-        if base is not None and not SOURCES & keys.keys():
+        if base is not None and SOURCES & keys.keys() <= SOURCES & base._given().keys():
             keys = base._given() | keys
         if len(SOURCES & keys.keys()) != 1:
             raise InputError("A system needs exactly one of the keys name, function and step.")
@@ -179,7 +179,15 @@ class MethodKeys(Section):
         if isinstance(settings.get("background"), dict):
             settings["background"] = _correlated(settings["background"])
         built: Method = dataclasses.replace(method, **settings)
+        built.check(system)
+        if self.tune and not self.open_settings(built):
+            raise InputError(f"{built.name} has no setting to tune that is not given here.")
         return built
+
+    def open_settings(self, method: "Method") -> list[str]:
+        from nn_da.assimilation.tuning import tunable
+
+        return [name for name in tunable(method) if name not in (self.model_extra or {})]
 
 
 def _correlated(keys: dict[str, Any]) -> Any:

@@ -47,6 +47,8 @@ class Observations(TableFile):
         """The readings (rows, stations) in order of time, their times from x0, and the file's."""
         import numpy as np
 
+        from nn_da.assimilation.cycling import steps_between
+
         if self.file.suffix.lower() in NETCDF:
             readings, stamps = self._from_netcdf(system)
         else:
@@ -62,7 +64,9 @@ class Observations(TableFile):
         if stamps is None:
             return readings, None, None
         order = np.argsort(stamps, kind="stable")
-        return readings[order], self._since_start(stamps[order], system), stamps[order]
+        times = self._since_start(stamps[order], system)
+        steps_between(system, times)  # refuses times in the wrong unit before any run
+        return readings[order], times, stamps[order]
 
     def _time_column(self, table: "Table") -> str | None:
         named = (name for name in TIME_NAMES if name in table)

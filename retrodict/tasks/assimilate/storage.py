@@ -22,7 +22,7 @@ def save_states(comparison: Comparison, stamps: Any, folder: Path, seed: int) ->
     first = next(iter(runs.values()))
     times, names = first.times if stamps is None else stamps, system.variable_names
     blank = np.full_like(first.analysis, np.nan)
-    states = ("method", "time", "variable")
+    states = ("run", "time", "variable")
     arrays: dict[str, Any] = {
         "analysis": (states, [run.analysis for run in runs.values()]),
         "spread": (states, [blank if run.spread is None else run.spread for run in runs.values()]),
@@ -30,7 +30,7 @@ def save_states(comparison: Comparison, stamps: Any, folder: Path, seed: int) ->
     }
     if isinstance(trial := comparison.trials[0], Twin):
         arrays["truth"] = (("time", "variable"), trial.truth)
-    dataset = xarray.Dataset(arrays, {"method": list(runs), "time": times, "variable": names})
+    dataset = xarray.Dataset(arrays, {"run": list(runs), "time": times, "variable": names})
     with replacing(folder / "analysis.nc") as draft:
         dataset.to_netcdf(draft, engine="h5netcdf")
     if system.size <= MAX_COLUMNS and comparison.best in runs:

@@ -32,7 +32,10 @@ class Assimilate(Task):
 
     system: SystemKeys
     """The model, its stations and their noises."""
-    methods: Annotated[list[MethodKeys], BeforeValidator(listed)] = [MethodKeys(name="auto")]
+    methods: Annotated[
+        list[MethodKeys],
+        BeforeValidator(listed, json_schema_input_type=list[MethodKeys] | MethodKeys),
+    ] = Field([MethodKeys(name="auto")], min_length=1)
     """The methods to run. A free run and tuned nudging are always added."""
     observations: Observations | None = None
     """Real observations. Default: twin experiments, with simulated truths."""
@@ -72,8 +75,6 @@ class Assimilate(Task):
             system = self.system.build()
         with study.blaming("assimilate", "methods"):
             methods = self._methods(system)
-            for _, method in methods.values():
-                method.check(system)
         lines = [repr(system), f"Methods: {', '.join(methods)}"]
         if self.observations:
             with study.blaming("assimilate", "observations"):
@@ -100,7 +101,7 @@ class Assimilate(Task):
         system, seed = self.system.build(), context.study.seed
         trials = self._trials(system, seed)
         methods = {
-            label: self._tuned(keys, method, system, trials[0], context)
+            label: self._tuned(keys, method, system, trials[0], context) if keys.tune else method
             for label, (keys, method) in self._methods(system).items()
         }
         teacher = self._teacher_label(system)
@@ -167,18 +168,22 @@ class Assimilate(Task):
         self, keys: MethodKeys, method: Any, system: "System", test: "Trial", context: Context
     ) -> "Method":
         from nn_da.assimilation import simulate, tune, withhold
-        from nn_da.assimilation.tuning import CYCLES, tunable
+        from nn_da.assimilation.tuning import CYCLES
 
-        open_settings = [name for name in tunable(method) if name not in (keys.model_extra or {})]
-        if not keys.tune:
-            return method  # type: ignore[no-any-return]
         rng = _stream(context.study.seed, TUNING)
         trial: Trial
         if self.observations:
             trial = withhold(test.observations, 0.1, times=test.times, rng=rng)
         else:
             trial = simulate(self._truth(system), min(self.cycles, CYCLES), rng=rng)
-        return tune(system, method, [trial], settings=open_settings, rng=rng)
+        return tune(
+            system,
+            method,
+            [trial],
+            settings=keys.open_settings(method),
+            workers=context.workers,
+            rng=rng,
+        )
 
     def _analyser(self, system: "System", teacher: "Method", context: Context) -> "Analyser":
         from nn_da import Analyser, learn

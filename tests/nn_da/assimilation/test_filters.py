@@ -162,7 +162,8 @@ def test_every_method_halves_the_free_error_of_a_python_model_with_gaps(name):
 )
 def test_defaults_match_the_published_errors(system, method, recorded):
     system = getattr(systems, system)()
-    assert da.score(system, method, [simulate(system, 1500, rng=0)]).fitness < 1.1 * recorded
+    twins = [simulate(system, 600, rng=seed) for seed in range(3)]
+    assert da.score(system, method, twins).fitness < 1.1 * recorded
 
 
 @pytest.mark.parametrize("factor", [0.01, 100])

@@ -1,8 +1,8 @@
 """Starting the command line.
 
-Whole processes are timed, with compiled kernels in the cache. The `decay` run starts in a new folder
-each time, and ends with its report. It is set beside a process that only imports the libraries
-which that run needs.
+Whole processes are timed, with compiled kernels in the cache. The `decay` run starts in a new
+folder each time, and ends with its report. It is set beside a process that only imports the
+libraries which that run needs.
 """
 
 import itertools

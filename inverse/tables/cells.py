@@ -70,6 +70,7 @@ def to_numbers(cells: pd.Series, decimal: str, stated: bool) -> Floats:
     """Convert text that pandas could not, such as 1.5D-3, −2 or 1 234,5."""
     text = cells.str.replace("−", "-").str.replace(_SPACED, "", regex=True)
     text = text.str.replace(r"(?<=[\d.])[dD](?=[-+]?\d)", "e", regex=True)
+    text = text.str.replace(r"(\.\d+)([-+]\d{3})$", r"\1e\2", regex=True)  # Fortran's 1.5-100
     if not stated:
         decimal = decimal_mark(text.dropna().head(10_000)) or decimal
     other = "," if decimal == "." else "."
@@ -84,7 +85,7 @@ def to_numbers(cells: pd.Series, decimal: str, stated: bool) -> Floats:
     text = text.str.replace(",", ".")
     faulty |= text.notna() & pd.to_numeric(text, errors="coerce").isna()
     if faulty.any():
-        raise CellError(faulty, "it is not a number. Correct it, or list it under `missing`.")
+        raise CellError(faulty, "it is not a number. Correct it, or set `missing` or `skip`.")
     return np.array(text.to_numpy(dtype=object, na_value=np.nan), dtype=np.float64)
 
 
@@ -127,4 +128,8 @@ def _spelled_dates(cells: pd.Series) -> pd.Series:
     rebuilt = year.astype("Int64").astype(str) + "-" + month + "-" + day + parts[4]
     # With the year in front, nothing is left for the parser to guess but a month beyond 12.
     text = rebuilt.where(first.notna(), cells).mask(pd.to_numeric(month) > 12)
-    return pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
+    dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
+    short, known = parts[3].str.len() == 2, dates.dropna()
+    if short.any() and not (known.is_monotonic_increasing or known.is_monotonic_decreasing):
+        raise CellError(short, 'its year is not clear. Set `date_format`, such as "%y/%m/%d".')
+    return dates

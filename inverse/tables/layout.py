@@ -11,6 +11,7 @@ from inverse.tables.cells import MISSING, decimal_mark, is_number, is_value
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 COMMENT = r"[ \t]*(?:#(?![A-Z/0]+[!?]|N/A)|!|%|//|```)"  # but not Excel's #N/A or #DIV/0!
+_RULE = re.compile(r"(?=.*(?:----|====|\|:?--))[-=|+: \t]*")  # drawn under a header
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.]*)?")
 _UNIT = re.compile(
     r"[\[(].*[\])]|\S*[/^°%²³]\S*|[kMGhcmuµμn]?(m[23]?|s|g|l|L|Pa|N|V|A|W|Hz|J|mol)|-"
@@ -29,8 +30,14 @@ class Options:
     header: int | None = None
     columns: Sequence[str] | None = None
     skip: Sequence[int] = ()
-    missing: Sequence[str | float] = ()
+    missing: Sequence[str | float] | float = ()
     date_format: str | None = None
+
+    @property
+    def marks(self) -> frozenset[str]:
+        """All that stands for a missing value."""
+        stated = [self.missing] if isinstance(self.missing, str | float | int) else self.missing
+        return MISSING | set(map(str, stated))
 
 
 @dataclass(frozen=True)
@@ -76,11 +83,13 @@ class _Sample:
 
     def __init__(self, lines: list[str], separator: str, options: Options) -> None:
         self.lines, self.separator, self.options = dict(enumerate(lines, 1)), separator, options
-        self.missing = MISSING | set(map(str, options.missing))
+        self.missing = options.marks
         rows = {
             number: split(line, separator)
             for number, line in self.lines.items()
-            if number > (options.header or 0) and not re.match(COMMENT, line)
+            if number > (options.header or 0)
+            and not re.match(COMMENT, line)
+            and not _RULE.fullmatch(line)
         }
         self.rows = {number: cells for number, cells in rows.items() if any(cells)}
         # Titles and notes stand at the top, so the later rows show what data looks like.
@@ -201,10 +210,12 @@ class _Sample:
     def _is_units(self, cells: list[str]) -> bool:
         given = [cell for cell in self._in_numeric_columns(cells) if cell]
         labels = [cells[index] for index in self.wordy if index < len(cells) and cells[index]]
+        units = [cell for cell in given if _UNIT.fullmatch(cell)]
         return (
             not any(map(is_value, given))
             and (not self.missing.issuperset(given) or given[1:2] == ["-"] == given[:1])
-            and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in given) >= len(given)
+            and 2 * len(units) >= len(given)
+            and (units == given or not all(len(unit) == 1 and unit.isalpha() for unit in units))
             and all(map(_UNIT.fullmatch, labels))
         )
 

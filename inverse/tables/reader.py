@@ -23,6 +23,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 MAX_COLUMNS = 100_000
 MAX_LINE = 2**22  # characters
 SAMPLE_LINES = 60
+SAMPLE_SIZE = 2**17  # characters
 CHUNK = 2**22  # characters
 MAX_THREADS = 4
 
@@ -149,13 +150,14 @@ def _blank_lines(text: str, indices: list[int]) -> str:
 
 def _examine(text: str, path: Path, sheet: str | None, options: Options) -> Source:
     """Find the layout from the lines up to some way into the data."""
-    lines, numeric = [], 0
-    for line in io.StringIO(text[:MAX_LINE]):
+    lines, numeric, sample = [], 0, io.StringIO(text[:MAX_LINE])
+    for line in sample:
         lines.append(line.rstrip("\n"))
         numeric += bool(re.search(r"\d", line)) and not re.match(COMMENT, line)
         if max(map(line.count, ",;\t|")) >= MAX_COLUMNS:
             raise InputError(f"{path} has over {MAX_COLUMNS:,} columns.")
-        if (numeric >= SAMPLE_LINES and len(lines) > (options.header or 0)) or len(lines) > 5000:
+        enough = numeric >= SAMPLE_LINES or (numeric >= 6 and sample.tell() > SAMPLE_SIZE)
+        if (enough and len(lines) > (options.header or 0)) or len(lines) > 5000:
             break
     known = options if sheet is None else Options(**{**vars(options), "separator": "\t"})
     layout = find_layout(lines, known)

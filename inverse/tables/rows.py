@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from inverse.tables.cells import MISSING
 from inverse.tables.layout import COMMENT, split
 from inverse.tables.table import Source
 from metaheuristics.support.errors import InputError
@@ -69,7 +68,7 @@ def _words(text: str) -> int:
 def _read_csv(text: str, width: int, source: Source) -> pd.DataFrame:
     layout = source.layout
     # pandas takes the width from the first row, and would drop cells to make it fit the names.
-    ruler = layout.separator.join(["0"] * width) + "\n"
+    ruler = layout.separator.join(map(str, range(width))) + "\n"
     dated = layout.iso_dates if source.options.date_format is None else []
     return pd.read_csv(
         io.BytesIO((ruler + "\n" + text).encode()),
@@ -77,8 +76,8 @@ def _read_csv(text: str, width: int, source: Source) -> pd.DataFrame:
         decimal=layout.decimal,
         header=0,
         names=range(width),
-        dtype=dict.fromkeys(layout.wordy + layout.verbatim, str),
-        na_values=[*MISSING, *map(str, source.options.missing)],
+        dtype=dict.fromkeys(layout.wordy + layout.verbatim, str) or None,
+        na_values=list(source.options.marks),
         parse_dates=dated,
         date_format="ISO8601",
         keep_default_na=False,

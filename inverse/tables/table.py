@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -57,11 +58,12 @@ class Table:
         self._whole: Table | None = None
         self.preamble = source.layout.preamble
         """The lines above the header."""
-        if _TOTAL.fullmatch(last := str(frame.iloc[-1, 0]).strip()):
-            raise InputError(
-                f"{self.where(-1)}: {last!r} looks like a summary of the rows above. Delete the "
-                f"line, or set `skip: [{frame.index[-1]}]`."
-            )
+        for line, label in frame.iloc[-5:, 0].items():
+            if _TOTAL.fullmatch(str(label).strip()):
+                raise InputError(
+                    f"{source.where(line)}: {label!r} looks like a summary of the rows above. "
+                    f"Delete the line, or set `skip: [{line}]`."
+                )
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -178,16 +180,17 @@ class Table:
         return span + gaps + (f" (marked {code:g})" if code else "")
 
     def _matches(self, name: str) -> list[int]:
-        if name in self.columns:
-            return [index for index, column in enumerate(self.columns) if column == name]
-        wanted = _spellings(name)[1]
-        for level in (1, 2):
-            found = [
-                i for i, known in enumerate(self.columns) if _spellings(known)[level] == wanted
-            ]
-            if found:
-                return found
-        return []
+        exact, loose, _ = _spellings(name)
+        keys = enumerate((exact, loose, loose))
+        return next((self._positions[key] for key in keys if key in self._positions), [])
+
+    @cached_property
+    def _positions(self) -> dict[tuple[int, str], list[int]]:
+        positions: dict[tuple[int, str], list[int]] = {}
+        for index, name in enumerate(self.columns):
+            for key in enumerate(_spellings(name)):
+                positions.setdefault(key, []).append(index)
+        return positions
 
     def _kind(self, index: int) -> Literal["number", "date", "text"]:
         if pd.api.types.is_numeric_dtype(self.frame.iloc[:, index]):
@@ -212,7 +215,7 @@ class Table:
                 na_action="ignore",
             )
         column = column.astype(object).where(column.notna(), "").str.strip()
-        return column.mask(column.isin({*cells.MISSING, *map(str, self.source.options.missing)}))
+        return column.mask(column.isin(self.source.options.marks))
 
     def _dates(self, index: int) -> NDArray[np.datetime64]:
         if pd.api.types.is_datetime64_dtype(column := self.frame.iloc[:, index]):

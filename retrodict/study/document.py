@@ -18,6 +18,8 @@ MAX_BYTES = 2**20
 MAX_DEPTH = 20
 MAX_VALUES = 200_000
 
+_SYNTAX = "Indent with spaces, close each bracket, and quote text with ': ' or a leading symbol."
+_NO_BREAK = "The file has no-break spaces, as text from a web page does. Retype them."
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30}(_\d{3})*)")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+|\.(inf|nan))")
@@ -76,10 +78,8 @@ class Document:
             line = f", line {mark.line + 1}" if mark and on_lines else ""
             opened = error.context_mark
             start = f" ({error.context} from line {opened.line + 1})" if opened else ""
-            raise InputError(
-                f"{self.where(key)}{line}: {error.problem}{start}. Indent with spaces, close each "
-                "bracket, and put quotes around text that holds ': ' or starts with a symbol."
-            ) from None
+            advice = _NO_BREAK if "\xa0".encode() in text else _SYNTAX
+            raise InputError(f"{self.where(key)}{line}: {error.problem}{start}. {advice}") from None
         except yaml.YAMLError as error:
             raise InputError(f"{self.where(key)} is not UTF-8 text. Save it as UTF-8.") from error
         except RecursionError:

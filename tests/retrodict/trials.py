@@ -53,7 +53,8 @@ def search(folder, candidates=40):
         folder / "data.csv", {"u": u, "v": v, "y": np.sin(3 * u) * v + rng.normal(0, 0.05, 1500)}
     )
     (folder / "study.yaml").write_text(
-        f"data: {{file: data.csv, inputs: [u, v], observed: y}}\nnetwork: {{max_evals: {candidates}}}"
+        f"data: {{file: data.csv, inputs: [u, v], observed: y}}\n"
+        f"network: {{max_evals: {candidates}}}"
     )
     return folder
 

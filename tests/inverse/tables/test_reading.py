@@ -51,6 +51,10 @@ SPELLINGS = {
     "notes": 't,y,note\n0,1.5,"a,\nb"\n1,-2.25\n2,3000,x; y; z\n',
     "labels": "id,t,y\nA,0,1.5\n#2,1,-2.25\nC,2,3000\n",
     "sep line": "sep=;\nt;y\n0;1,5\n1;-2,25\n2;3000\n",
+    "ruled": "t   y\n-------\n0 1.5\n1 -2.25\n2 3000\n",
+    "markdown": "|t|y|\n|--|--|\n|0|1.5|\n|1|-2.25|\n|2|3000|\n",
+    "units as dashes": "t,y\n-,-\n0,1.5\n1,-2.25\n2,3000\n",
+    "a name like a unit": "Run 7, again, warm, dry\nt,y,m,V\n0,1.5,1,1\n1,-2.25,1,1\n2,3000,1,1\n",
     "bars": "t|y\n0|1.5\n1|-2.25\n2|3000\n",
 }
 
@@ -164,8 +168,18 @@ def test_impossible_dates_are_named(read, last):
         read(f"day,y\n13/01/2020,1\n{last},2\n").dates("day")
 
 
+def test_two_digit_years_are_not_mistaken_for_days(read):
+    with pytest.raises(InputError, match="year is not clear"):
+        read("day,y\n20/12/30,1\n20/12/31,2\n21/01/01,3\n").dates("day")
+
+
+def test_fortran_drops_the_e_from_long_exponents(read):
+    assert read("t y\n0 0.15-100\n1 2\n2 3\n").numbers("y")[0] == 0.15e-100
+
+
 def test_a_workbook(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["A cover sheet"])
     sheet = book.create_sheet("Run 2")
     for row in [[], ["A title"], [], ["t", "y", "day", "z"]]:
         sheet.append(row)

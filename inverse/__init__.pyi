@@ -5,6 +5,8 @@ from .calibration.many.rows import calibrate_many as calibrate_many
 from .models.gr4j import GR4J as GR4J
 from .models.heat import Heat as Heat
 from .models.model import Model as Model
+from .neural.learning import NeuralInverse as NeuralInverse
+from .neural.learning import learn_inverse as learn_inverse
 from .problems.noise import Noise as Noise
 from .problems.parameters import Parameter as Parameter
 from .problems.parameters import Profile as Profile

@@ -1,0 +1,1 @@
+"""The neural inverse: a network that goes from observations straight to parameters."""

@@ -1,0 +1,161 @@
+"""Simulated data sets whose parameters are known, in the form in which a network learns them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.problems.parameters import Parameter, Space
+from inverse.problems.problem import Problem
+from metaheuristics.compiled.arrays import Flags, Floats, Integers, Seed
+from metaheuristics.execution.evaluator import Checkpoint
+from metaheuristics.execution.workers import Workers
+from metaheuristics.support.errors import InputError, RunError, whole_number
+from metaheuristics.support.progress import track
+from nn_da import Network
+
+LEAST_RUNS = 50
+ROWS = 4000  # fewer runs than this are each given several draws of the noise
+BATCH = 256
+MAX_COMPONENTS = 32
+MAX_VALUES = 2**28  # runs × observations, 2 GB
+FAINT = 0.1  # of the noise's variance: a component whose signal is weaker is left out
+RANGE_MARGIN = 3.0  # standard deviations of the noise beyond the simulated extremes
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`x` are the leading principal components of noisy outputs, and `y` the free parameters.
+
+    Rows from one run share a label in `groups`, and must stay on one side of any split.
+    """
+
+    problem: Problem
+    x: Floats
+    y: Floats
+    groups: Integers
+    centre: Floats  # (observations,)
+    projection: Floats  # (observations, components)
+    ranges: Floats  # (observations, 2)
+    failures: int
+    seed: int  # for the training, the same on resuming
+
+    @property
+    def output_names(self) -> list[str]:
+        space = self.problem.parameters
+        pairs = zip(space.labels, _logarithmic(space), strict=True)
+        names = [f"log10_{label}" if log else label for label, log in pairs]
+        return [name for name, free in zip(names, space.free, strict=True) if free]
+
+    def folded(self, network: Network) -> Network:
+        """A network trained on `x`, with the projection moved into its first layer."""
+        first = network.weights[0] / network.input_scale[:, None]
+        scale = np.ptp(self.ranges, axis=1) / 2
+        names = self.problem.output_names
+        places = np.flatnonzero(self.problem.likelihood.needed)
+        return network.replace(
+            weights=[scale[:, None] * (self.projection @ first), *network.weights[1:]],
+            biases=[network.biases[0] - network.input_offset @ first, *network.biases[1:]],
+            input_offset=self.centre,
+            input_scale=scale,
+            input_names=[f"{names[i % len(names)]}_{i // len(names) + 1}" for i in places],
+            input_ranges=self.ranges,
+        )
+
+
+def check(problem: Problem, samples: int | ArrayLike) -> None:
+    """Refuse what cannot be learnt."""
+    space = problem.parameters
+    if problem.likelihood.unknown.any():
+        raise InputError("A neural inverse learns from data with the real noise, so state sigma.")
+    if not space.free.any():
+        raise InputError("Every parameter is fixed. Give bounds for those to learn.")
+    drawn = np.ndim(samples) == 0
+    if drawn and space.profiles:
+        raise InputError(
+            "Profiles drawn from bounds alone are white noise. Give `samples` as an array of "
+            "plausible ones, or describe the profile by a few parameters."
+        )
+    if not drawn and np.shape(samples)[1:] != (space.size,):
+        raise InputError(f"samples must be a count, or an array (runs, {space.size}) of `theta`.")
+    count = whole_number("samples", samples) if drawn else np.shape(samples)[0]
+    most = MAX_VALUES // problem.observed.size
+    if not LEAST_RUNS <= count <= most:
+        raise InputError(f"samples must be from {LEAST_RUNS} to {most:,} runs here, not {count:,}.")
+
+
+def simulate_examples(
+    problem: Problem,
+    samples: int | ArrayLike,
+    *,
+    workers: Workers = 1,
+    checkpoint: Checkpoint = None,
+    rng: Seed = None,
+) -> Examples:
+    """Run the model at a count of draws from the priors, or at given points, and add noise."""
+    check(problem, samples)
+    likelihood, space, needed = problem.likelihood, problem.parameters, problem.likelihood.needed
+    points, outputs, generator = _simulate(problem, samples, workers, checkpoint, rng)
+    sound = np.flatnonzero(np.isfinite(outputs[:, needed]).all(axis=1))
+    if len(sound) < LEAST_RUNS:
+        raise RunError(f"Only {len(sound)} of {len(points):,} runs worked. Narrow the bounds.")
+    clean = outputs[np.ix_(sound, needed)]
+    noise = np.sqrt(np.mean(likelihood.sigma_at(outputs[sound])[:, needed] ** 2, axis=0))
+    centre, projection = _components(clean, noise)
+    draws = max(1, min(ROWS // len(sound), 16))
+    noisy = (likelihood.perturb(outputs[sound], generator)[:, needed] for _ in range(draws))
+    x = np.vstack([(data - centre) @ projection for data in noisy])
+    targets = points[sound]
+    targets[:, _logarithmic(space)] = np.log10(targets[:, _logarithmic(space)])
+    margin = RANGE_MARGIN * likelihood.sigma_at(outputs[sound])[:, needed].max(axis=0)
+    ranges = np.column_stack([clean.min(axis=0) - margin, clean.max(axis=0) + margin])
+    y, groups = np.tile(targets[:, space.free], (draws, 1)), np.tile(sound, draws)
+    failures = len(points) - len(sound)
+    return Examples(problem, x, y, groups, centre, projection, ranges, failures, int(generator.integers(2**32)))
+
+
+def to_parameters(space: Space, learnt: Floats) -> Floats:
+    """From the network's outputs (n, free) to points (n, d) within the bounds."""
+    points = np.tile(space.lower, (len(learnt), 1))
+    points[:, space.free] = learnt
+    logs = _logarithmic(space)
+    points[:, logs] = 10 ** np.minimum(points[:, logs], np.log10(space.upper[logs]))
+    return np.clip(np.where(space.integer, points.round(), points), space.lower, space.upper)
+
+
+def _logarithmic(space: Space) -> Flags:
+    stated = [isinstance(u, Parameter) and bool(u.log) for u in space.values()]
+    return np.repeat(stated, [place.stop - place.start for place in space.slices.values()]) & space.free
+
+
+def _simulate(
+    problem: Problem, samples: int | ArrayLike, workers: Workers, checkpoint: Checkpoint, rng: Seed
+) -> tuple[Floats, Floats, np.random.Generator]:
+    with problem.runs(workers, checkpoint) as run:
+        generator, points = run.seed(rng), np.array(samples, dtype=float)
+        if points.ndim == 0:
+            points = problem.sample_prior(int(points), generator)
+        elif not problem.allows(points).all():
+            raise InputError("Some of the samples lie outside the bounds or the constraints.")
+        outputs = np.empty((len(points), problem.observed.size))
+        with track("simulating", len(points)) as update:
+            for first in range(0, len(points), BATCH):
+                outputs[first : first + BATCH] = run(points[first : first + BATCH])
+                update(min(first + BATCH, len(points)))
+    return points, outputs, generator
+
+
+def _components(outputs: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """The mean, and the directions in which the outputs vary enough to show through the noise."""
+    from scipy.linalg import eigh
+
+    centre = outputs.mean(axis=0)
+    scaled = (outputs[:ROWS] - centre) / noise
+    wide = scaled.shape[1] > len(scaled)
+    gram = scaled @ scaled.T if wide else scaled.T @ scaled
+    squares, vectors = eigh(gram, subset_by_index=(max(0, len(gram) - MAX_COMPONENTS), len(gram) - 1))
+    if squares[-1] < FAINT * len(scaled):
+        raise RunError("Within their bounds, the parameters change the outputs less than the noise.")
+    strong = np.flatnonzero(squares >= FAINT * len(scaled))[::-1]
+    directions = scaled.T @ vectors[:, strong] / np.sqrt(squares[strong]) if wide else vectors[:, strong]
+    return centre, directions / noise[:, None]

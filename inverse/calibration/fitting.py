@@ -140,8 +140,7 @@ def _regularise(
 
 
 def _fit(search: Search, uncertainty: Uncertainty, descent: Descent | None = None) -> Fit:
-    result = search.result
-    units = 1.0 if search.objective else search.likelihood.scale**2
+    result, units = search.result, search.units
     if descent and descent.history:
         history, success, stage = np.array(descent.history), descent.converged, "gauss-newton"
         message = "Converged." if success else "The descent had not converged."

@@ -1,5 +1,6 @@
 """An array of one figure per parameter, which can also be asked by name."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from metaheuristics.compiled.arrays import Floats
 class ByName(np.ndarray[Any, np.dtype[np.float64]]):
     """Laid out like `theta` along its last axis: `stderr[1]` and `stderr["k"]` both work."""
 
-    _places: dict[str, tuple[slice, tuple[int, ...]]]
+    _places: Mapping[str, tuple[slice, tuple[int, ...]]] = {}
 
     @classmethod
     def of(cls, values: Floats, space: Space) -> Self:
@@ -29,6 +30,12 @@ class ByName(np.ndarray[Any, np.dtype[np.float64]]):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return np.asarray(array)[()]  # arithmetic gives a plain array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.ndarray.view, (np.asarray(self), ByName), vars(self)
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))

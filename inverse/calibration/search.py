@@ -61,9 +61,13 @@ class Search:
     def left(self) -> float:
         return self.budget - self.run.count
 
+    @property
+    def units(self) -> float:
+        """With no σ known, the user's objective and α are those of the plain sum of squares."""
+        return 1.0 if self.objective else self.likelihood.scale**2
+
     def stated_weights(self) -> Floats:
-        """With no σ known, α weighs against the plain sum of squares, whatever σ's estimate."""
-        return self.penalty.stated / (1.0 if self.objective else self.likelihood.scale**2)
+        return np.asarray(self.penalty.stated / self.units)
 
     @property
     def cost(self) -> float:
@@ -114,7 +118,7 @@ class Search:
 
     def _optimise(self, method: Any, x0: Floats | None, max_evals: float) -> Result:
         problem, model = self.problem, self.problem.forward
-        options = self.options | {
+        options: dict[str, Any] = self.options | {
             "method": method,
             "x0": x0,
             "max_evals": None if max_evals == math.inf else max(1, int(max_evals) - 1),

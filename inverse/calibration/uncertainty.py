@@ -135,4 +135,4 @@ def _robust_factor(likelihood: Likelihood, outputs: Floats) -> float:
     if not likelihood.loss:
         return 1.0
     pull, curvature = likelihood.influence(likelihood.whiten(outputs)[0][likelihood.needed])
-    return float(np.mean(pull**2) / max(np.mean(curvature), 0.1) ** 2)
+    return float(np.mean(pull**2) / np.maximum(np.mean(curvature), 0.1) ** 2)

@@ -1,11 +1,14 @@
 """Simulated data sets whose parameters are known, in the form in which a network learns them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inverse.problems.parameters import Parameter, Space
+from inverse.problems.parameters import Space
 from inverse.problems.problem import Problem
 from metaheuristics.compiled.arrays import Flags, Floats, Integers, Seed
 from metaheuristics.execution.evaluator import Checkpoint
@@ -16,22 +19,23 @@ from nn_da import Network
 
 LEAST_RUNS = 50
 ROWS = 4000  # fewer runs than this are each given several draws of the noise
+MAX_DRAWS = 16
 BATCH = 256
 MAX_COMPONENTS = 32
-MAX_VALUES = 2**28  # runs × observations, 2 GB
+MAX_VALUES = 2**26  # runs × observations: half a gigabyte a copy
 FAINT = 0.1  # of the noise's variance: a component whose signal is weaker is left out
 RANGE_MARGIN = 3.0  # standard deviations of the noise beyond the simulated extremes
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`x` are the leading principal components of noisy outputs, and `y` the free parameters.
+    """Noisy outputs `observed`, their leading principal components `x`, and the parameters `y`.
 
     Rows from one run share a label in `groups`, and must stay on one side of any split.
     """
 
     problem: Problem
-    x: Floats
+    observed: Floats  # (rows, observations)
     y: Floats
     groups: Integers
     centre: Floats  # (observations,)
@@ -39,6 +43,10 @@ class Examples:
     ranges: Floats  # (observations, 2)
     failures: int
     seed: int  # for the training, the same on resuming
+
+    @property
+    def x(self) -> Floats:
+        return (self.observed - self.centre) @ self.projection
 
     @property
     def output_names(self) -> list[str]:
@@ -61,6 +69,17 @@ class Examples:
             input_names=[f"{names[i % len(names)]}_{i // len(names) + 1}" for i in places],
             input_ranges=self.ranges,
         )
+
+    def judging_folded(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """A search's `fitness` and `cost`, made to judge the network that the user will get."""
+        given = (key for key in ("fitness", "cost") if options.get(key) is not None)
+        return {key: partial(_judge, options[key], self.folded) for key in given}
+
+
+def _judge(
+    measure: Callable[[Network], float], fold: Callable[[Network], Network], network: Network
+) -> float:
+    return measure(fold(network))
 
 
 def check(problem: Problem, samples: int | ArrayLike) -> None:
@@ -102,16 +121,25 @@ def simulate_examples(
     clean = outputs[np.ix_(sound, needed)]
     noise = np.sqrt(np.mean(likelihood.sigma_at(outputs[sound])[:, needed] ** 2, axis=0))
     centre, projection = _components(clean, noise)
-    draws = max(1, min(ROWS // len(sound), 16))
-    noisy = (likelihood.perturb(outputs[sound], generator)[:, needed] for _ in range(draws))
-    x = np.vstack([(data - centre) @ projection for data in noisy])
+    draws = max(1, min(ROWS // len(sound), MAX_DRAWS, MAX_VALUES // outputs.size))
+    noisy = likelihood.perturb(outputs[np.tile(sound, draws)], generator)[:, needed]
     targets = points[sound]
     targets[:, _logarithmic(space)] = np.log10(targets[:, _logarithmic(space)])
     margin = RANGE_MARGIN * likelihood.sigma_at(outputs[sound])[:, needed].max(axis=0)
     ranges = np.column_stack([clean.min(axis=0) - margin, clean.max(axis=0) + margin])
     y, groups = np.tile(targets[:, space.free], (draws, 1)), np.tile(sound, draws)
     failures = len(points) - len(sound)
-    return Examples(problem, x, y, groups, centre, projection, ranges, failures, int(generator.integers(2**32)))
+    return Examples(
+        problem,
+        noisy,
+        y,
+        groups,
+        centre,
+        projection,
+        ranges,
+        failures,
+        int(generator.integers(2**32)),
+    )
 
 
 def to_parameters(space: Space, learnt: Floats) -> Floats:
@@ -124,8 +152,9 @@ def to_parameters(space: Space, learnt: Floats) -> Floats:
 
 
 def _logarithmic(space: Space) -> Flags:
-    stated = [isinstance(u, Parameter) and bool(u.log) for u in space.values()]
-    return np.repeat(stated, [place.stop - place.start for place in space.slices.values()]) & space.free
+    logs = np.zeros(space.size, dtype=bool)
+    logs[[space.slices[name].start for name, p in space.scalars.items() if p.log]] = True
+    return logs & space.free
 
 
 def _simulate(
@@ -153,9 +182,15 @@ def _components(outputs: Floats, noise: Floats) -> tuple[Floats, Floats]:
     scaled = (outputs[:ROWS] - centre) / noise
     wide = scaled.shape[1] > len(scaled)
     gram = scaled @ scaled.T if wide else scaled.T @ scaled
-    squares, vectors = eigh(gram, subset_by_index=(max(0, len(gram) - MAX_COMPONENTS), len(gram) - 1))
+    squares, vectors = eigh(
+        gram, subset_by_index=(max(0, len(gram) - MAX_COMPONENTS), len(gram) - 1)
+    )
     if squares[-1] < FAINT * len(scaled):
-        raise RunError("Within their bounds, the parameters change the outputs less than the noise.")
+        raise RunError(
+            "Within their bounds, the parameters change the outputs less than the noise."
+        )
     strong = np.flatnonzero(squares >= FAINT * len(scaled))[::-1]
-    directions = scaled.T @ vectors[:, strong] / np.sqrt(squares[strong]) if wide else vectors[:, strong]
+    directions = (
+        scaled.T @ vectors[:, strong] / np.sqrt(squares[strong]) if wide else vectors[:, strong]
+    )
     return centre, directions / noise[:, None]

@@ -100,7 +100,9 @@ class NeuralInverse:
     def __repr__(self) -> str:
         sizes = "-".join(map(str, self.network.sizes))
         errors = ", ".join(f"{name} {error:.3g}" for name, error in self.error.items())
-        lines = [f"A {sizes} neural inverse. RMS error on {len(self.truth):,} unseen cases: {errors}."]
+        lines = [
+            f"A {sizes} neural inverse. RMS error on {len(self.truth):,} unseen cases: {errors}."
+        ]
         return "\n".join(lines + [f"Caution: {text}" for text in self.cautions])
 
     def _by_name(self, differences: Floats) -> dict[str, float]:
@@ -142,10 +144,12 @@ def learn_inverse(
     options |= {"checkpoint": checkpoint and f"{checkpoint}.network", "rng": examples.seed}
     if hidden is None:
         options = {"max_evals": None if "max_seconds" in options else 60, "test": TEST} | options
+        options |= examples.judging_folded(options)
         search = nn_da.search(examples.x, examples.y, workers=workers, **options)
         return NeuralInverse.of(examples, search.network, search.split.test)
-    usable = np.arange(len(examples.x))
-    test = split_rows(usable, 0, TEST, groups=examples.groups, times=None, rng=np.random.default_rng(examples.seed)).test
-    weights = np.isin(usable, test, invert=True).astype(float)
+    weights = np.ones(len(examples.y))
+    generator = np.random.default_rng(examples.seed)
+    test = split_rows(weights > 0, 0, TEST, examples.groups, None, generator).test
+    weights[test] = 0
     network = nn_da.train(examples.x, examples.y, hidden, row_weights=weights, **options)
     return NeuralInverse.of(examples, network, test)

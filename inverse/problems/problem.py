@@ -161,6 +161,8 @@ def _observations(observed: Any, names: Sequence[str] | None) -> tuple[Floats, t
         raise InputError(
             f"observed must be an array of numbers, NaN for missing: {error}"
         ) from None
+    if not values.size:
+        raise InputError("observed has no rows.")
     if np.isinf(values).any():
         raise InputError("observed holds infinity. Write NaN for a missing value.")
     width = values.shape[-1] if values.ndim > 1 else 1

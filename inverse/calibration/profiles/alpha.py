@@ -92,7 +92,7 @@ def _discrepancy(misfit: Floats, fitted: Floats, count: int) -> int:
 
 def _gcv(misfit: Floats, fitted: Floats, count: int) -> Floats:
     spare = count - GCV_CAUTION * fitted
-    return np.divide(count * misfit, spare**2, out=np.full(len(spare), np.inf), where=spare > 0)
+    return np.where(spare > 0, count * misfit / np.where(spare > 0, spare, 1) ** 2, np.inf)
 
 
 def _corner(misfit: Floats, penalty: Floats) -> int | None:

@@ -78,6 +78,8 @@ def _columns(names: list[str], setting: Setting) -> dict[str, Floats]:
             columns[name] = np.broadcast_to(np.asarray(available[name], dtype=float), rows)
         except (TypeError, ValueError):
             raise InputError(f"Input {name!r} must be {rows} numbers, one per row.") from None
+        for row in np.flatnonzero(np.isnan(columns[name])):
+            raise InputError(f"Input {name!r} is missing in row {row + 1}. Leave that row out.")
     return columns
 
 

@@ -16,6 +16,7 @@ from retrodict.study.section import Function, KeyFault, Names, Section
 TRAINING_KEYS = {"hidden", "activation", "trainer", "engine", "epochs"}
 TRAINING_KEYS |= {"learning_rate", "momentum", "batch_size", "weight_decay"}
 SEARCH_KEYS = {"space", "method", "max_evals", "max_seconds", "parsimony", "fitness", "budget"}
+TABLE_KEYS = {"inputs", "outputs", "derivatives", "row_weights", "groups", "times"}
 
 Activation = Literal["tanh", "logistic", "gaussian", "softsign", "relu"]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -63,6 +64,15 @@ class Budget(Section):
     """As under `firmware`."""
 
 
+class Inverse(Section):
+    """Learn the way back from the observations to the parameters, on runs of the study's model."""
+
+    shorthand = "samples"
+
+    samples: PositiveInt = 4000
+    """The number of runs, drawn from the priors. Each gets the study's `noise`."""
+
+
 class Keys(Section):
     """The keys for the table, then for a search, for one given network, and for the results."""
 
@@ -84,6 +94,9 @@ class Keys(Section):
     """The share of rows on which training stops and the search chooses. Default: about 0.15."""
     test: Share = 0.15
     """The share of rows that serves only to report the error."""
+
+    inverse: Inverse | None = None
+    """Make a neural inverse of the study's model, in place of learning the table's columns."""
 
     space: Space = Space()
     """What the search may choose."""
@@ -127,6 +140,9 @@ class Keys(Section):
 
     @model_validator(mode="after")
     def _search_or_train(self) -> "Keys":
+        for key in sorted(TABLE_KEYS) if self.inverse else ():
+            if getattr(self, key):
+                raise KeyFault(key, f"{key} is for a table, but `inverse` simulates. Remove one.")
         for key in sorted(TRAINING_KEYS if self.hidden is None else SEARCH_KEYS):
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise KeyFault(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from metaheuristics.support.errors import InputError, require, unknown
+from retrodict.study.study import PROBLEM_KEYS
 from retrodict.study.task import Context, Outcome, Task
 from retrodict.tasks.network.keys import TRAINING_KEYS, Keys
 
@@ -18,18 +19,17 @@ if TYPE_CHECKING:
 class Network(Keys, Task):
     """Learn the observed columns from the inputs. Without `hidden`, a search picks the network."""
 
-    needs = ("data",)
     budgets = ("max_evals", "max_seconds", "epochs")
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return PROBLEM_KEYS if self.inverse else ("data",)
 
     def check(self, study: "Study") -> list[str]:
         from metaheuristics import METHODS
         from nn_da.networks.exchange.moose import MOOSE_NAMES
-        from nn_da.networks.training.dataset import prepare
         from nn_da.networks.training.recipe import Recipe
 
-        data = self._data(study)
-        validation = 0.15 if self.validation is None else self.validation
-        dataset = prepare(data, validation=validation, test=self.test, **self._holding(study))
         if self.method not in METHODS:
             raise unknown("method", self.method, METHODS)
         self._search_arguments()
@@ -54,6 +54,19 @@ class Network(Keys, Task):
         job = (
             "search for a network" if self.hidden is None else f"train hidden layers {self.hidden}"
         )
+        if self.inverse:
+            from inverse.neural.examples import check
+
+            check(study.problem, self.inverse.samples)
+            return [f"{job} that inverts {self.inverse.samples:,} runs of the model"]
+        return self._check_table(study, job)
+
+    def _check_table(self, study: "Study", job: str) -> list[str]:
+        from nn_da.networks.training.dataset import prepare
+
+        data = self._data(study)
+        validation = 0.15 if self.validation is None else self.validation
+        dataset = prepare(data, validation=validation, test=self.test, **self._holding(study))
         return [
             f"{job} from {', '.join(data.input_names)} to {', '.join(data.output_names)}",
             "{:,} rows to train on, {:,} to validate and {:,} to test".format(
@@ -65,39 +78,59 @@ class Network(Keys, Task):
     def run(self, context: Context) -> Outcome:
         from retrodict.tasks.network.outcome import describe
 
-        data, search = self._data(context.study), None
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", category=UserWarning, module=__name__)  # reported
-            if self.hidden is None:
-                search = self._search(data, context)
-                network, split = search.network, search.split
-            else:
-                network, split = self._train(data, context)
+        if self.inverse:
+            return self._invert(self.inverse.samples, context)
+        data = self._data(context.study)
+        network, split, search = self._fit(data, context)
         return describe(self, network, data, split, search, context.folder)
 
-    def _search(self, data: "Data", context: Context) -> "nn_da.Search":
+    def _invert(self, samples: int, context: Context) -> Outcome:
+        from nn_da.networks.training.data import check_data
+        from retrodict.tasks.network.neural_inverse import describe_inverse, simulate
+
+        examples = simulate(samples, context)
+        data = check_data(examples.x, examples.y, None, None, None, examples.output_names)
+        measures = examples.judging_folded(self._search_arguments())
+        found = self._fit(data, context, groups=examples.groups, **measures)
+        return describe_inverse(self, examples, *found, context.folder)
+
+    def _fit(
+        self, data: "Data", context: Context, groups: Any = None, **measures: Any
+    ) -> tuple["nn_da.Network", "Split", "nn_da.Search | None"]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=UserWarning, module=__name__)  # reported
+            if self.hidden is not None:
+                return *self._train(data, context, groups), None
+            search = self._search(data, context, groups, measures)
+            return search.network, search.split, search
+
+    def _search(
+        self, data: "Data", context: Context, groups: Any, measures: dict[str, Any]
+    ) -> "nn_da.Search":
         import nn_da
 
         return nn_da.search(
             **vars(data),
             **self.model_dump(include={"gradient_weight", "validation", "test"}, exclude_none=True),
-            **self._holding(context.study),
-            **self._search_arguments(),
+            **self._holding(context.study, groups),
+            **self._search_arguments() | measures,
             workers=context.workers,
             checkpoint=context.checkpoint,
         )
 
-    def _train(self, data: "Data", context: Context) -> tuple["nn_da.Network", "Split"]:
+    def _train(
+        self, data: "Data", context: Context, groups: Any
+    ) -> tuple["nn_da.Network", "Split"]:
         import nn_da
         from nn_da.networks.training.splits import split_rows
 
-        split = split_rows(data.usable(), 0, self.test, **self._holding(context.study))
+        split = split_rows(data.usable(), 0, self.test, **self._holding(context.study, groups))
         row_weights = data.row_weights.copy()
         row_weights[split.test] = 0
         network = nn_da.train(
             **vars(replace(data, row_weights=row_weights)),
             **self.model_dump(include={*TRAINING_KEYS, "gradient_weight", "validation"}),
-            **self._holding(context.study),
+            **self._holding(context.study, groups),
             checkpoint=context.checkpoint,
         )
         return network, split
@@ -112,11 +145,11 @@ class Network(Keys, Task):
             "cost": self.budget and hardware.Budget(**self.budget.model_dump()),
         }
 
-    def _holding(self, study: "Study") -> dict[str, Any]:
+    def _holding(self, study: "Study", groups: Any = None) -> dict[str, Any]:
         """The arguments that decide which rows are held back."""
         import numpy as np
 
-        groups = times = None
+        times = None
         if self.groups:
             groups = study.table.text(self.groups)
             if (blank := groups == "").any():

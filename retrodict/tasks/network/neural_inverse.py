@@ -1,0 +1,51 @@
+"""`network` with `inverse`: a simulated table, and the network's answer for the study's data."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from inverse import NeuralInverse
+from inverse.neural.examples import Examples, simulate_examples
+from nn_da import Network, Search
+from nn_da.networks.training.data import check_data
+from nn_da.networks.training.splits import Split
+from retrodict.report.blocks import Block, Caution, Grid, Plot
+from retrodict.study.task import Context, Outcome
+from retrodict.tasks.network.keys import Keys
+from retrodict.tasks.network.outcome import describe
+
+
+def simulate(samples: int, context: Context) -> Examples:
+    return simulate_examples(
+        context.study.problem,
+        samples,
+        workers=context.workers,
+        checkpoint=f"{context.checkpoint}.runs",
+        rng=context.study.seed,
+    )
+
+
+def describe_inverse(
+    keys: Keys,
+    examples: Examples,
+    trained: Network,
+    split: Split,
+    search: Search | None,
+    folder: Path,
+) -> Outcome:
+    learnt = NeuralInverse.of(examples, trained, split.test if len(split.test) else split.seen)
+    network, space = learnt.network, examples.problem.parameters
+    data = check_data(
+        examples.observed, examples.y, None, None, network.input_names, network.output_names
+    )
+    outcome = describe(keys, network, data, split, search, folder)
+    blocks: list[Block] = [*map(Caution, learnt.cautions), Plot(learnt.plot(), "On simulated data sets.")]
+    if not examples.problem.likelihood.count:
+        return replace(outcome, blocks=[*blocks, *outcome.blocks])
+    values = space.unpack(learnt.predict())
+    rows = [(name, values[name], error) for name, error in learnt.error.items()]
+    answer = Grid(["Parameter", "From the data", "RMS error over its range"], rows)
+    return Outcome(
+        {**outcome.result, "parameters": {n: {"value": v, "error": e} for n, v, e in rows}},
+        f"{outcome.summary}\nFrom the data: {', '.join(f'{n} = {v:.4g}' for n, v, _ in rows)}.",
+        [answer, *blocks, *outcome.blocks],
+    )

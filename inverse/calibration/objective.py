@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numba
 
 from inverse.models.model import Compiled
-from inverse.models.uncounted import uncounted
 from inverse.problems.misfit import Misfit, to_residuals
 from metaheuristics import CompiledObjective
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.pointers import Pointer
 
 MATRIX = numba.float64[:, ::1]
@@ -28,8 +27,7 @@ def compiled_residuals(model: Compiled, misfit: Misfit) -> CompiledObjective:
     return CompiledObjective(_evaluate, comparison, outputs=model.size, lanes=model.lanes)
 
 
-@uncounted
-@kernel
+@in_place
 def _evaluate(comparison: Comparison, case: int, points: Floats, outputs: Floats) -> None:
     comparison.simulate(comparison.data, points, outputs)
     to_residuals(comparison.misfit, case, outputs)

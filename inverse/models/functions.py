@@ -36,7 +36,8 @@ class Call:
         takes_any = any(a.kind == a.VAR_KEYWORD for a in arguments.values())
         names, others = setting.parameters, [a for a in plain if a.name not in setting.parameters]
         needed = [a.name for a in others if a.default is a.empty]
-        if all(name in arguments for name in names) or (takes_any and len(others) < len(plain)):
+        only_inputs = len(set(needed) - set(setting.columns)) <= (setting.inputs is not None)
+        if all(name in arguments for name in names) or (takes_any and only_inputs):
             fixed = {a.name: setting.columns[a.name] for a in others if a.name in setting.columns}
             lacking = [name for name in needed if name not in fixed]
             if len(lacking) == 1 and not fixed and setting.inputs is not None:

@@ -46,9 +46,6 @@ def compiled(function: Any, call: Call, setting: Setting) -> Compiled | None:
 
 @functools.lru_cache(maxsize=64)
 def _pointer(function: Any, named: int, input_types: Any) -> Pointer:
-    if not function._can_compile:  # its explicit signature admits no other
-        function = numba.jit(**function.targetoptions)(function.py_func)
-
     def whole(theta: Floats, inputs: Any) -> Any:
         return function(theta, *inputs)
 

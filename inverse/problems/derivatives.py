@@ -83,5 +83,7 @@ def differences(
     signal = np.linalg.norm(changes, axis=(1, 2))
     judged = (usable.sum(axis=1) > 2) & (signal > 0)
     error = np.divide(scatter, signal, out=np.full(len(columns), np.inf), where=judged)
-    slopes = np.where(usable.any(axis=1, keepdims=True), coefficients[:, 0] / sizes[:, None], np.nan)
+    slopes = np.where(
+        usable.any(axis=1, keepdims=True), coefficients[:, 0] / sizes[:, None], np.nan
+    )
     return Jacobian(slopes, error)

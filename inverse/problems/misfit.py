@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from inverse.models.uncounted import uncounted
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 
 LOSSES = ("squares", "huber", "soft-l1", "cauchy")
 SQUARES, HUBER, SOFT_L1, CAUCHY = range(len(LOSSES))
@@ -23,8 +22,7 @@ class Misfit(NamedTuple):
     loss: int
 
 
-@uncounted
-@kernel
+@in_place
 def to_residuals(misfit: Misfit, case: int, values: Floats) -> None:
     """Overwrite outputs (n, m) with independent residuals of unit variance, 0 where missing."""
     observed, weights = misfit.observed, misfit.weights
@@ -42,7 +40,7 @@ def to_residuals(misfit: Misfit, case: int, values: Floats) -> None:
         soften(values, misfit.loss)
 
 
-@kernel
+@in_place
 def soften(values: Floats, loss: int) -> None:
     """Overwrite residuals (n, m) with numbers whose squares are the robust loss."""
     for point in range(len(values)):
@@ -50,7 +48,7 @@ def soften(values: Floats, loss: int) -> None:
             values[point, i] = _softened(values[point, i], loss)
 
 
-@kernel
+@in_place
 def _remove_memory(misfit: Misfit, case: int, output: int, errors: Floats) -> None:
     """The innovations of a first-order autoregression, whose memory fades across a gap."""
     observed, correlation = misfit.observed, misfit.correlation[output]
@@ -64,7 +62,7 @@ def _remove_memory(misfit: Misfit, case: int, output: int, errors: Floats) -> No
             memory *= correlation
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def _solve_lower(lower: Floats, errors: Floats) -> None:
     for point in range(len(errors)):
         for i in range(len(lower)):
@@ -74,7 +72,7 @@ def _solve_lower(lower: Floats, errors: Floats) -> None:
             errors[point, i] = (errors[point, i] - explained) / lower[i, i]
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _softened(residual: float, loss: int) -> float:
     size = abs(residual)
     if loss == HUBER:

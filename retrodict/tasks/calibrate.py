@@ -118,7 +118,11 @@ def _write_tables(fit: "Fit", study: Study, folder: Path) -> None:
         np.concatenate([np.ravel(ends[side]) for ends in fit.interval().values()])
         for side in (0, 1)
     )
-    parameters: dict[str, Any] = {"name": problem.parameters.labels, "value": fit.x, "stderr": fit.stderr}
+    parameters: dict[str, Any] = {
+        "name": problem.parameters.labels,
+        "value": fit.x,
+        "stderr": fit.stderr,
+    }
     status = [status.value for status in fit.uncertainty.status]
     write_table(
         folder / "parameters.csv", parameters | {"low": low, "high": high, "status": status}

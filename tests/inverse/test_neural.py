@@ -40,7 +40,8 @@ def test_a_search_costs_the_network_that_is_returned_and_an_idle_parameter_is_na
         return 1.0
 
     built = problem("a * exp(-t) + 0 * k", observed=T * np.nan, sigma=0.05)
-    learnt = learn_inverse(built, 400, max_evals=3, cost=cost, rng=0)
+    with pytest.warns(UserWarning, match="'k' hardly better"):
+        learnt = learn_inverse(built, 400, max_evals=3, cost=cost, rng=0)
     assert widths == {30}
     assert "next to nothing about k" in str(learnt)
 

@@ -28,7 +28,9 @@ def test_the_examples_recover_their_truth(example, truth, tmp_path):
         assert low < value < high < low + 0.1 * abs(value)
     assert result["cautions"] == []
     table = pd.read_csv(tmp_path / "calibrate" / "parameters.csv")
-    assert table.value.tolist() == pytest.approx([p["value"] for p in result["parameters"].values()])
+    assert table.value.tolist() == pytest.approx(
+        [p["value"] for p in result["parameters"].values()]
+    )
     assert "Fit and residuals" in (tmp_path / "report.html").read_text()
 
 

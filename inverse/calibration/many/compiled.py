@@ -13,8 +13,9 @@ from inverse.problems.problem import Problem
 from metaheuristics import ManyResult, least_squares_many
 from metaheuristics.compiled.arrays import Floats, Integers
 
-PILOT = 200  # rows that are searched thoroughly, to learn how hard the others are
-PILOT_CONFIRMATIONS = 4
+PILOT = 150  # rows that are searched thoroughly, to learn how hard the others are
+# Starts that lose their way often end alike, on a plateau, so a few that agree prove little.
+THOROUGH = {"confirmations": 20, "most_starts": 100}
 REWEIGHTINGS = 2
 SAME_FIT = 1e-3  # relative, in the sum of squares
 CURVATURE_NOISE = 1e-12  # the squared relative error of the optimiser's forward differences
@@ -60,9 +61,9 @@ def _search(
 
     start = space.start if space.has_start else None
     if len(observed) < 10 * PILOT:
-        return fit(slice(None), x0=start, confirmations=PILOT_CONFIRMATIONS)
+        return fit(slice(None), x0=start, **THOROUGH)
     pilot = rng.choice(len(observed), PILOT, replace=False)
-    thorough = fit(pilot, x0=start, confirmations=PILOT_CONFIRMATIONS)
+    thorough = fit(pilot, x0=start, **THOROUGH)
     usual = None
     if np.isfinite(thorough.fun).all():
         start = np.median(thorough.x, axis=0)
@@ -70,8 +71,8 @@ def _search(
         thorough.nfev[:] += quick.nfev
         if (quick.fun <= thorough.fun * (1 + SAME_FIT)).all():
             # A row that fits worse than nearly all of the pilot still gets the whole search.
-            usual = np.quantile(thorough.fun / counts[pilot], 0.98) * counts
-    found = fit(slice(None), x0=start, good_enough=usual)
+            usual = np.quantile(thorough.fun / counts[pilot], 0.995) * counts
+    found = fit(slice(None), x0=start, good_enough=usual, **THOROUGH)
     found.nfev[pilot] += thorough.nfev
     return found
 

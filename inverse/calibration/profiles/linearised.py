@@ -51,7 +51,9 @@ class Linearised:
         duals = 1e-2 * cost / len(columns) / self._slack(theta)
         for _ in range(MAX_STEPS):
             slack = self._slack(theta)
-            barrier = 0.1 * max(float(np.mean(duals * slack)), 1e-2 * tolerance * cost / len(columns))
+            barrier = 0.1 * max(
+                float(np.mean(duals * slack)), 1e-2 * tolerance * cost / len(columns)
+            )
             expansion = self.penalty.expand(theta, weights, expected)
             gradient = expansion.gradient[columns] - 2 * self.slopes @ self.predict(theta)
             gradient += barrier * (1 / slack[1] - 1 / slack[0])

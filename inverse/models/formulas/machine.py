@@ -11,10 +11,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from inverse.models.uncounted import uncounted
 from metaheuristics.compiled import simd
 from metaheuristics.compiled.arrays import Floats, Integers
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 
 BLOCK = 256  # the whole stack stays in the fastest cache
 REGISTER = 8  # numbers; loops of whole registers have no slow remainder
@@ -91,8 +90,7 @@ def _scratch(typing_context: Any, count: Any) -> Any:
     return types.CPointer(types.float64)(types.intp), generate
 
 
-@uncounted
-@kernel
+@in_place
 def execute(program: Program, points: Floats, outputs: Floats) -> None:
     """Fill outputs (n, rows × outputs) for points (n, d)."""
     padded = program.columns.shape[1]
@@ -105,7 +103,7 @@ def execute(program: Program, points: Floats, outputs: Floats) -> None:
             _execute_block(program, block, stack, points, outputs)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _execute_block(
     program: Program, block: Block, stack: Any, points: Floats, outputs: Floats
 ) -> None:
@@ -145,7 +143,7 @@ def _execute_block(
             _unary(op, stack, range(top, top + size))
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _binary(op: int, stack: Any, places: range) -> None:
     if op == Op.ADD:
         for i in places:
@@ -164,7 +162,7 @@ def _binary(op: int, stack: Any, places: range) -> None:
             stack[i] = _of_two(op, stack[i], stack[i + BLOCK])
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _unary(op: int, stack: Any, places: range) -> None:
     if op == Op.NEGATE:
         for i in places:
@@ -189,7 +187,7 @@ def _unary(op: int, stack: Any, places: range) -> None:
             stack[i] = _of_one(op, stack[i])
 
 
-@kernel
+@in_place
 def _of_two(op: int, a: float, b: float) -> float:
     if math.isnan(a) or math.isnan(b):
         return math.nan
@@ -204,7 +202,7 @@ def _of_two(op: int, a: float, b: float) -> float:
     return 1.0 if (a < b and op != Op.EQUAL) or (a == b and op != Op.LESS) else 0.0
 
 
-@kernel
+@in_place
 def _of_one(op: int, x: float) -> float:
     match op:
         case Op.ABS:

@@ -38,7 +38,10 @@ def describe_inverse(
         examples.observed, examples.y, None, None, network.input_names, network.output_names
     )
     outcome = describe(keys, network, data, split, search, folder)
-    blocks: list[Block] = [*map(Caution, learnt.cautions), Plot(learnt.plot(), "On simulated data sets.")]
+    blocks: list[Block] = [
+        *map(Caution, learnt.cautions),
+        Plot(learnt.plot(), "On simulated data sets."),
+    ]
     if not examples.problem.likelihood.count:
         return replace(outcome, blocks=[*blocks, *outcome.blocks])
     values = space.unpack(learnt.predict())

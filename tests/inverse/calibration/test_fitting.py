@@ -32,7 +32,9 @@ def test_standard_errors_match_the_certified_ones_of_nist(public_data):
         built = Problem(data.formula, bounds, data.y, inputs)
         fit = calibrate(built, LevenbergMarquardt(restarts=False), x0=data.certified, rng=0)
         # Lanczos1's residuals are rounding errors, so there the errors are compared per unit of σ.
-        rescale = np.sqrt(data.rss / fit.fun) / fit.outputs["y"]["sigma"] * np.sqrt(fit.fun / fit.dof)
+        rescale = (
+            np.sqrt(data.rss / fit.fun) / fit.outputs["y"]["sigma"] * np.sqrt(fit.fun / fit.dof)
+        )
         stderr = fit.stderr * (rescale if data.name == "Lanczos1" else 1)
         np.testing.assert_allclose(stderr, data.stderr, rtol=5e-4, err_msg=data.name)
 
@@ -75,7 +77,11 @@ def test_missing_observations_are_left_out():
 def test_what_the_data_cannot_determine_gets_no_error_bar():
     unknowns = {"a": (0.1, 10), "b": (0.1, 10), "k": (1e-3, 10), "idle": (0, 1), "c": 0}
     fit = calibrate(problem("a * b * exp(-k * t) + 0 * idle + c", unknowns), rng=0)
-    assert list(fit.status.values()) == ["not determined"] * 2 + ["fitted", "not determined", "fixed"]
+    assert list(fit.status.values()) == ["not determined"] * 2 + [
+        "fitted",
+        "not determined",
+        "fixed",
+    ]
     assert np.isinf(fit.stderr[[0, 1, 3]]).all()
     assert fit.stderr["k"] == pytest.approx(calibrate(problem(), rng=0).stderr["k"], rel=1e-3)
     assert (fit.stderr["c"], fit.optima, fit.interval()["a"]) == (0, [], (0.1, 10))

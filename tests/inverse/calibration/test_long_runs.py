@@ -102,7 +102,9 @@ def test_a_dask_cluster_gives_the_serial_answer():
     distributed = pytest.importorskip("distributed")
     built, rows = problem(lambda t, a, k: curve(t, a, k)), [readings(seed=s) for s in range(3)]
     options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
-    with distributed.Client(processes=False, n_workers=2, threads_per_worker=1, **options) as client:
+    with distributed.Client(
+        processes=False, n_workers=2, threads_per_worker=1, **options
+    ) as client:
         remote = calibrate(built, max_evals=60, workers=client, rng=0)
         assert same(remote, calibrate(built, max_evals=60, rng=0))
         for each in (built, problem()):

@@ -43,7 +43,9 @@ def test_intervals_cover_the_truth_and_workers_change_nothing():
     assert np.mean(np.abs(fits.x - truth) < 1.96 * fits.stderr) == pytest.approx(0.95, abs=0.01)
     with ThreadPoolExecutor(2) as executor:
         for workers in (2, executor):
-            assert (calibrate_many(problem(sigma=0.05), rows, workers=workers, rng=0).x == fits.x).all()
+            assert (
+                calibrate_many(problem(sigma=0.05), rows, workers=workers, rng=0).x == fits.x
+            ).all()
 
 
 def test_rows_with_many_local_optima_are_searched_thoroughly():

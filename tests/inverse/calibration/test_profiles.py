@@ -57,7 +57,8 @@ def test_total_variation_keeps_edges_and_entropy_keeps_peaks():
     peaks = 0.01 + 4 * np.exp(-(((GRID - 0.4) / 0.03) ** 2))
     for truth, regulariser in ((step, TotalVariation()), (peaks, MaxEntropy())):
         suited, smooth = (
-            calibrate(blurred(truth, r, noise=0.005, bounds=(0, 9))) for r in (regulariser, Tikhonov())
+            calibrate(blurred(truth, r, noise=0.005, bounds=(0, 9)))
+            for r in (regulariser, Tikhonov())
         )
         assert error(suited, truth) < 0.8 * error(smooth, truth)
 

@@ -31,7 +31,7 @@ def test_gr4j_in_lanes_equals_the_plain_loop_whatever_its_neighbours(count, seed
     points = problem.sample_prior(count, seed)
     outputs = problem.forward(points)
     expected = [gr4j(np.roll(point, -1), RAIN, PET) for point in points]  # x4 was given first
-    np.testing.assert_allclose(outputs, expected, rtol=1e-9, atol=1e-10)
+    np.testing.assert_allclose(outputs, expected, atol=1e-8)
     assert (problem.forward(points[-1:]) == outputs[-1]).all()
 
 

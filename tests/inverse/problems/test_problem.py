@@ -110,9 +110,15 @@ def test_a_penalty_has_the_derivatives_that_it_claims(regulariser, shape):
     penalty, weights = Penalty(space), np.array([3.0])
     theta, direction = np.random.default_rng(0).uniform(0.2, 1, (2, space.size))
     slopes = [terms.slope for terms in penalty.expand(theta, weights).terms]
-    here, up, down = (penalty.expand(theta + h * direction, weights, slopes) for h in (0, 1e-6, -1e-6))
-    rise = weights @ (penalty.costs(theta + 1e-6 * direction) - penalty.costs(theta - 1e-6 * direction))
+    here, up, down = (
+        penalty.expand(theta + h * direction, weights, slopes) for h in (0, 1e-6, -1e-6)
+    )
+    rise = weights @ (
+        penalty.costs(theta + 1e-6 * direction) - penalty.costs(theta - 1e-6 * direction)
+    )
     assert here.gradient @ direction == pytest.approx(rise / 2e-6, rel=1e-5)
-    np.testing.assert_allclose(here.hessian @ direction, (up.gradient - down.gradient) / 2e-6, atol=1e-5)
+    np.testing.assert_allclose(
+        here.hessian @ direction, (up.gradient - down.gradient) / 2e-6, atol=1e-5
+    )
     (residuals,) = penalty.residuals(theta[None], weights)
     assert np.sum(residuals**2) == pytest.approx(weights @ penalty.costs(theta))

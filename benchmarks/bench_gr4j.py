@@ -2,8 +2,8 @@
 
 Eleven years of CAMELS-FR data, the first as warm-up. The peers are given a scalar Numba GR4J with
 square roots in place of powers. Each calibration runs on one thread with its default settings until
-it stops by itself (SCE-UA with 7 complexes, until 10 loops gain under 0.01%), and the time is the median
-over the seeds: 20 for `calibrate`, standard errors included, and 5 for each peer.
+it stops by itself (SCE-UA with 7 complexes, until 10 loops gain under 0.01%), and the time is the
+median over the seeds: 20 for `calibrate`, standard errors included, and 5 for each peer.
 """
 
 import contextlib

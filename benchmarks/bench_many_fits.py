@@ -1,8 +1,9 @@
 """Many small fits.
 
 `a * exp(-k * t) + c` on 30 noisy points, with parameters that differ from row to row.
-`calibrate_many` has the bounds alone, two threads, and gives standard errors too. The peer is a loop
-over scipy's `least_squares(method="lm")` from the middle of the true ranges, timed on 1,000 rows.
+`calibrate_many` has the bounds alone, two threads, and gives standard errors too. The peer is a
+loop over scipy's `least_squares(method="lm")` from the middle of the true ranges, timed on 1,000
+rows.
 """
 
 import tracemalloc

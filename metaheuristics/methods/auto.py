@@ -31,9 +31,9 @@ class Auto(Method):
         if landscape.has_residuals:
             return [
                 local,
-                replace(local, share=2, wait=5, hops=True),
-                Stage(particles, share=0.1, wait=30, then=local),
-                Stage(evolution, share=0.1, wait=30, radius=0.15, then=local),
+                replace(local, share=5, wait=10, hops=True),
+                Stage(particles, share=0.1, wait=100, then=local),
+                Stage(evolution, share=0.1, wait=100, radius=0.15, then=local),
                 Stage(ants, share=0.1, wait=300, then=local),
             ]
         return [

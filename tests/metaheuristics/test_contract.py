@@ -46,8 +46,8 @@ def rippled(x):
 
 
 @numba.njit
-def rippled_sum(x):
-    return np.sum(rippled(x) ** 2)
+def rastrigin(x):
+    return np.sum(offsets(x) ** 2 + 10 * (1 - np.cos(2 * np.pi * offsets(x))))
 
 
 def logged(function, log):
@@ -199,6 +199,6 @@ def test_never_evaluates_outside_the_bounds(method, bounds, seed):
 
 
 @pytest.mark.parametrize("method", ["auto", "aco", "fuzzy-aco", "mpca"])
-def test_global_methods_get_past_ripples(method):
-    result = minimize(rippled_sum, BOX, method, max_evals=30_000, rng=6)
+def test_global_methods_find_the_deepest_of_a_thousand_basins(method):
+    result = minimize(rastrigin, BOX, method, max_evals=10_000, rng=6)
     assert result.fun < 1e-12

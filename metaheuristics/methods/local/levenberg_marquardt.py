@@ -62,6 +62,7 @@ class State:
     precision: float = FINEST_PRECISION
     known_precision: float = FINEST_PRECISION  # what has been seen to work; outlives a reset
     stalled_value: float = math.inf
+    stuck: bool = False
     blind: bool = False  # some variable had no effect at this precision
 
 
@@ -86,14 +87,14 @@ def search(landscape: Landscape) -> Search:
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.point)
     s.phase, s.radius, s.to_beat, s.iteration = Phase.START, radius, to_beat, 0
-    s.precision, s.stalled_value = s.known_precision, -math.inf
+    s.precision, s.stalled_value, s.stuck = s.known_precision, -math.inf, False
 
 
 @in_place
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     point, axes, origin = s.point, s.model.axes, s.origin
     if s.phase == Phase.DONE:
-        return STUCK if s.precision > s.known_precision else FINISHED
+        return STUCK if s.stuck else FINISHED
     if s.phase == Phase.JACOBIAN:
         for i, axis in enumerate(axes):
             copy(point, points[i])
@@ -168,7 +169,9 @@ def _plan_step(s: State) -> None:
     s.length = quadratic.step_length(s.model)
     s.first_promise = max(s.first_promise, s.promised)
     tolerance = s.tolerance if _leads(s) else 1e-6
-    if s.promised > tolerance * s.value and s.length > 1e-15 and s.radius > 1e-3 * s.precision:
+    if s.iteration > 1 and 8 * s.first_promise < s.value - s.to_beat and s.radius > 0.03:
+        s.phase = Phase.DONE  # even the model's own minimum is far above the run's best
+    elif s.promised > tolerance * s.value and s.length > 1e-15 and s.radius > 1e-3 * s.precision:
         s.phase = Phase.TRIAL
     elif s.blind or (s.first_promise > 1e-5 * s.value and s.length > 1e-15):
         _widen(s)
@@ -183,6 +186,7 @@ def _widen(s: State) -> None:
     s.precision *= 50
     s.radius = max(s.radius, 10 * s.precision)
     s.stalled_value = s.value
+    s.stuck = not s.blind or s.first_promise == 0
 
 
 @in_place(simd=True)

@@ -48,10 +48,21 @@ def hop(box: Box, best: Floats, start: Floats, rng: np.random.Generator) -> None
     d, origin = best.size, box.origin
     longest = min(3, d - 1) if rng.random() < 0.8 else d - 1
     first, length = int(rng.random() * d), 1 + int(rng.random() * longest)
-    stay_near = rng.random() < 0.3
+    kind, shift = rng.random(), length if rng.random() < 0.5 else -length
     for axis in range(d):
         if (axis - first) % d >= length:
             start[axis] = best[axis]
-        elif stay_near and box.cell[axis] == 0:
+        elif kind > 0.65 and length > 1 and box.cell[axis] == 0:
+            twin = _twin(box, best, (axis + shift) % d, axis, 0.7 + 0.6 * rng.random())
+            start[axis] = twin if 0 <= twin <= 1 else start[axis]
+        elif kind < 0.3 and box.cell[axis] == 0:
             reach = min(0.7 * abs(best[axis] - origin[axis]) + 0.004, 0.17)
             start[axis] = clip(best[axis] + reach * (2 * rng.random() - 1))
+
+
+@in_place(inline=True)
+def _twin(box: Box, best: Floats, source: int, axis: int, factor: float) -> float:
+    """The place on `axis` of `factor` times the value that `best` has on the `source` axis."""
+    low, span, offset = box.low, box.span, best[source] * box.span[source]
+    value = factor * (low[source] * math.exp(offset) if box.log[source] else low[source] + offset)
+    return float((np.log(value / low[axis]) if box.log[axis] else value - low[axis]) / span[axis])

@@ -60,7 +60,8 @@ def dapper_runs(name, label, cycles, steps):
 
 def our_runs(system, method, peer):
     system = system.replace(x0=peer["x0"][0], initial_noise=peer["initial_noise"][0])
-    assimilate(system.replace(dt=system.dt), peer["observations"][0, :2], method, rng=0)  # compile
+    # A copy compiles the kernels, and leaves the system's own set-up to be timed.
+    assimilate(system.replace(x0=system.x0), peer["observations"][0, :2], method, rng=0)
     start = time.process_time()
     runs = [
         assimilate(system, observations, method, rng=0) for observations in peer["observations"]

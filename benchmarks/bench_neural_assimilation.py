@@ -36,7 +36,8 @@ def times_cheaper(system, network, rival):
 def against(work, system, teacher, networks, trials, goal):
     reference = score(system, teacher, trials).error
     ratios = [score(system, network, trials).fitness / reference for network in networks]
-    measured = f"{span(ratios)} × {teacher}'s {reference:.4f}; {len(networks)} seeds"
+    measured = f"{span(ratios)} × {teacher}'s {reference:.4f}"
+    measured += f"; {len(networks)} seeds" if networks[1:] else ""
     return Figure(
         work, measured, f"{goal} ×" if goal else "", max(ratios) <= goal if goal else None
     )

@@ -98,7 +98,7 @@ class Assimilator:
         while steps > 0:
             try:
                 self._filter.forecast(min(steps, self.system.steps_per_cycle))
-            except (ArithmeticError, InputError) as error:
+            except (ArithmeticError, ValueError) as error:
                 kind = InputError if isinstance(error, InputError) else RunError
                 raise kind(f"The model failed in cycle {self.cycle}: {error}") from error
             steps -= self.system.steps_per_cycle

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import circulant
 
 from nn_da.assimilation.model.checks import count
+from nn_da.assimilation.model.dynamics import Linear
 from nn_da.assimilation.model.grid import Grid
 from nn_da.assimilation.model.noise import Correlated
 from nn_da.assimilation.model.system import System
@@ -22,7 +23,7 @@ def wave(size: int = 128, courant: float = 0.5, width: float = 6.0, **changes: A
     step = circulant(np.fft.irfft((1 - half_step) / (1 + half_step), size))
     phase = np.clip((np.arange(size) - size / 4) / width, -100, 100)
     return System(
-        step,
+        Linear(step, dt=courant),
         x0=np.cosh(phase) ** -2,
         observation_noise=0.1,
         model_noise=Correlated(0.02, length=4),

@@ -61,4 +61,4 @@ def _forward_backward(size: int, dt: float) -> Linear:
     v = kept * v - dt * (CORIOLIS * u_at_v @ u + GRAVITY * d_dy @ q)
     push = np.full(size**2, dt * WIND)
     forcing = np.concatenate([0 * push, push, -dt * CORIOLIS * u_at_v @ push])
-    return Linear(sparse.vstack([q, u, v], format="csr"), forcing)
+    return Linear(sparse.vstack([q, u, v], format="csr"), forcing, dt)

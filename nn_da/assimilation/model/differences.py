@@ -21,6 +21,17 @@ def differentiate(
     return values[:, -1].copy(), (values[:, :-1] - values[:, -1:]) / steps
 
 
+def pull_back(
+    function: Callable[[Floats], Floats], states: Floats, gradients: Floats, scale: Floats
+) -> Floats:
+    """Each member's Jacobian, transposed, times its gradient, from a single call."""
+    size, members = states.shape
+    steps = RELATIVE_STEP * np.maximum(np.abs(states), scale[:, None])
+    moved = states[:, None] + np.eye(size, size + 1)[:, :, None] * steps[:, None]
+    values = function(moved.reshape(size, -1)).reshape(-1, size + 1, members)
+    return np.asarray(np.einsum("om,oim->im", gradients, values[:, :-1] - values[:, -1:]) / steps)
+
+
 def is_affine(function: Callable[[Floats], Floats], state: Floats, scale: Floats) -> bool:
     """Whether the function maps the middle of a few long segments to the middle of their images."""
     reach = np.random.default_rng(0).standard_normal((len(state), 3)) * scale[:, None] * [1, 3, 9]

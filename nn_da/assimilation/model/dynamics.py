@@ -20,6 +20,9 @@ from metaheuristics.support.errors import InputError
 class Dynamics(ABC):
     """A model. States are C-contiguous (n, members), and no argument is changed."""
 
+    dt: float | None = None
+    """The time step that is built into it, if it knows one."""
+
     @abstractmethod
     def advance(self, states: Floats, steps: int) -> Floats:
         """The states `steps` model steps later."""
@@ -32,7 +35,8 @@ class Dynamics(ABC):
 class Linear(Dynamics):
     """A step is `matrix @ x + forcing`. The matrix may be sparse."""
 
-    def __init__(self, matrix: Any, forcing: Floats | None = None) -> None:
+    def __init__(self, matrix: Any, forcing: Floats | None = None, dt: float | None = None) -> None:
+        self.dt = dt
         self._matrix = matrix
         self._forcing = None if forcing is None else forcing[:, None]
         self._powers: dict[int, Floats] = {}
@@ -97,9 +101,8 @@ def call_on_members(
     if vectorized:
         return _checked(function(*(a.copy() for a in arguments)), (size, members), name).copy()
     results = np.empty((size, members))
-    for member in range(members):
-        result = function(*(a[:, member].copy() for a in arguments))
-        results[:, member] = _checked(result, (size,), name)
+    for member, own in enumerate(zip(*(a.T.copy() for a in arguments), strict=True)):
+        results[:, member] = _checked(function(*own), (size,), name)
     return results
 
 
@@ -107,7 +110,9 @@ def _checked(result: Any, shape: tuple[int, ...], name: str) -> Floats:
     if result is None:
         raise InputError(f"{name} returned None. It must return an array of shape {shape}.")
     values = np.asarray(result, dtype=float)
-    if values.shape != shape and not (shape[0] == 1 and values.shape == shape[1:]):
+    if values.shape == shape:
+        return values
+    if shape[0] != 1 or values.shape != shape[1:]:  # a single value need not be wrapped
         raise InputError(f"{name} returned shape {values.shape}, but must return {shape}.")
     return values.reshape(shape)
 

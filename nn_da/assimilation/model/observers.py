@@ -11,7 +11,7 @@ from scipy import sparse
 from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.support.errors import InputError
 from nn_da.assimilation.model.checks import finite
-from nn_da.assimilation.model.differences import differentiate, is_affine
+from nn_da.assimilation.model.differences import differentiate, is_affine, pull_back
 from nn_da.assimilation.model.dynamics import call_on_members
 
 ObserverLike = ArrayLike | slice | Callable[..., Any] | None
@@ -31,10 +31,9 @@ class Observer(ABC):
     def jacobian(self, state: Floats) -> Floats:
         """The derivatives (m, n) at one state."""
 
+    @abstractmethod
     def adjoint(self, states: Floats, gradients: Floats) -> Floats:
         """Gradients (m, members) by the readings, as gradients by the states."""
-        pairs = zip(states.T, gradients.T, strict=True)
-        return np.stack([gradient @ self.jacobian(state) for state, gradient in pairs], axis=1)
 
 
 class Selection(Observer):
@@ -89,6 +88,9 @@ class Function(Observer):
 
     def jacobian(self, state: Floats) -> Floats:
         return differentiate(self, state, self._scale)[1]
+
+    def adjoint(self, states: Floats, gradients: Floats) -> Floats:
+        return pull_back(self, states, gradients, self._scale)
 
 
 def observer_given_as(given: ObserverLike, vectorized: bool, x0: Floats, scale: Floats) -> Observer:

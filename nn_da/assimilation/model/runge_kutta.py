@@ -24,6 +24,8 @@ class RungeKutta(Dynamics):
     `adjoint(parameters, states, gradients, out)` gives f'(x).T @ gradient.
     """
 
+    dt: float
+
     def __init__(
         self,
         tendency: Callable[..., None],
@@ -34,19 +36,19 @@ class RungeKutta(Dynamics):
         self._tendency = tendency
         self._adjoint = adjoint
         self._parameters = finite(parameters, "The model's parameters")
-        self._dt = float(finite(dt, "dt"))
+        self.dt = float(finite(dt, "dt"))
 
     def advance(self, states: Floats, steps: int) -> Floats:
         tendency, moved = _pointer(self._tendency, 2), states.copy()
         stages = np.empty((1, 4, *states.shape))
-        _integrate(tendency, self._parameters, self._dt, steps, moved, stages)
+        _integrate(tendency, self._parameters, self.dt, steps, moved, stages)
         return moved
 
     def adjoint(self, states: Floats, gradients: Floats, steps: int) -> Floats:
         tendency, pulled = _pointer(self._tendency, 2), gradients.copy()
         stages = np.empty((steps, 4, *states.shape))
-        _integrate(tendency, self._parameters, self._dt, steps, states.copy(), stages)
-        _retrace(_pointer(self._adjoint, 3), self._parameters, self._dt, pulled, stages)
+        _integrate(tendency, self._parameters, self.dt, steps, states.copy(), stages)
+        _retrace(_pointer(self._adjoint, 3), self._parameters, self.dt, pulled, stages)
         return pulled
 
 

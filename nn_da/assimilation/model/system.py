@@ -12,7 +12,7 @@ from scipy import sparse
 from metaheuristics.compiled.arrays import Floats, Seed
 from metaheuristics.support.errors import InputError, RunError, unknown
 from nn_da.assimilation.model.checks import count, finite
-from nn_da.assimilation.model.differences import differentiate, is_affine
+from nn_da.assimilation.model.differences import differentiate, is_affine, pull_back
 from nn_da.assimilation.model.dynamics import Dynamics, Linear, Stepped
 from nn_da.assimilation.model.grid import Grid
 from nn_da.assimilation.model.noise import ROUNDING, Noise, NoiseLike
@@ -73,6 +73,11 @@ class System:
         if self.dt <= 0:
             raise InputError(f"dt must be positive, not {dt}.")
         self._dynamics = _dynamics(step, adjoint, vectorized, self.size)
+        if self._dynamics.dt not in (None, self.dt):
+            raise InputError(
+                f"This model was built with dt = {self._dynamics.dt:g}. For another time step, "
+                "call the function that makes the system again."
+            )
 
         if initial_noise is None:
             initial_noise = _largest_deviation(finite(observation_noise, "observation_noise"))
@@ -131,8 +136,7 @@ class System:
         pulled = self._dynamics.adjoint(states, gradients, steps)
         if pulled is not None:
             return pulled
-        pairs = zip(states.T, gradients.T, strict=True)
-        return np.stack([g @ self.linearise(state, steps)[1] for state, g in pairs], axis=1)
+        return pull_back(lambda moved: self.advance(moved, steps), states, gradients, self.scale)
 
     def adjoint_error(self, rng: Seed = 0) -> float:
         """The dot-product test: how far <M u, v> is from <u, M.T v>, relative to their size.

@@ -31,8 +31,9 @@ MAX_EVALS = 12
 BRIEF = 400  # a candidate's updates, or a tenth of the winner's if that is fewer
 WEIGHT_PRICE = 1e-5  # the share by which each weight must lower the error
 LEARNING_RATE = 4e-3
-DIVERGED = 1e100
-FIRST_GAIN = 0.4
+TRUTH_VALUES, TEACHER_VALUES = 2_000_000, 200_000  # in a lesson; a teacher's cost far more
+DIVERGED = 1e100  # worse than any error, yet finite
+FIRST_GAIN = 0.4  # the share of a point's own innovation with which training starts
 
 
 def learn_gains(exam: Exam, plan: Plan, rng: np.random.Generator) -> tuple[Network, list[Any]]:
@@ -85,7 +86,7 @@ def _lesson(
     exam: Exam, teacher: Method | None, cycles: int | None, rng: np.random.Generator
 ) -> Lesson:
     system = exam.system
-    values = 2_000_000 if teacher is None else 200_000
+    values = TRUTH_VALUES if teacher is None else TEACHER_VALUES
     cycles = max(cycles or min(max(values // system.size, 200), 50_000), 2 * WINDOW)
     if teacher is None:
         return Lesson(simulate(system, cycles, rng=rng).truth)
@@ -102,7 +103,7 @@ def untrained(wiring: Wiring, recipe: Recipe, rng: np.random.Generator) -> Netwo
     noise_sd = [system.observation_noise.sd[wiring.channel_of == c].mean() for c in channels]
     field_mean, field_sd = climate_by_field(system)
 
-    reach = wiring.weighed // len(channels)
+    reach = wiring.reach
     rest = len(wiring.input_names) - wiring.weighed - reach * len(field_sd)
     gain_scale = np.repeat(np.outer(field_sd, 0.3 / reading_sd), reach)
     first_gains = np.zeros((len(field_sd), len(channels), reach))
@@ -119,6 +120,7 @@ def untrained(wiring: Wiring, recipe: Recipe, rng: np.random.Generator) -> Netwo
         [np.zeros(size) for size in sizes[1:]],
         [recipe.activation] * len(recipe.hidden) + ["linear"],
         input_offset=np.r_[np.zeros(wiring.weighed), field_mean.repeat(reach), np.zeros(rest)],
+        # Innovations are scaled down, so that even large ones leave the neurons unsaturated.
         input_scale=np.r_[4 * np.repeat(noise_sd, reach), field_sd.repeat(reach), np.ones(rest)],
         output_offset=np.r_[first_gains.ravel(), np.zeros(memory)],
         output_scale=np.r_[gain_scale, np.ones(memory)],

@@ -22,7 +22,9 @@ def imitate(exam: Exam, plan: Plan, rng: np.random.Generator) -> tuple[Network, 
     """The trained network, and the record of the candidates."""
     system, wiring = exam.system, Wiring(exam.stencil, exam.system)
     rows = max(ROWS_PER_INPUT * len(wiring.input_names), LEAST_ROWS)
-    cycles = plan.cycles or max(200, 2 * rows // system.grid.points)
+    # A network that reads the forecast must have met states as varied as the exam's.
+    least = len(exam.twins[0].truth) if exam.stencil.forecasts else 0
+    cycles = plan.cycles or max(200, least, 2 * rows // system.grid.points)
     run = taught_by(system, plan.teacher or method_for(system, "auto"), cycles, rng)
     x, y = _examples(wiring, run, rows, rng)
     if exam.stencil.form == "stencil" and not exam.stencil.forecasts:
@@ -64,7 +66,7 @@ def _stabilised(exam: Exam, wiring: Wiring, x: Floats, y: Floats) -> Floats:
 
     Cutting the teacher's gain off at the stencil's edge makes it slightly negative for some waves.
     """
-    system, reach = exam.system, wiring.weighed // len(wiring.channels)
+    system, reach = exam.system, wiring.reach
     nudge = np.zeros((x.shape[1], y.shape[1]))
     nudge[wiring.channel_of * reach + reach // 2, system.observer.sites // system.grid.points] = 1
     gain = np.linalg.lstsq(x, y)[0]

@@ -54,13 +54,15 @@ class Wiring:
 
     Attributes:
         taps: (inputs, points × members). The first `weighed` inputs are the innovations.
+        reach: The number of points in the stencil.
         innovation_rows, presence_rows: Each station's rows in the table of sources.
     """
 
     def __init__(self, stencil: Stencil, system: System, members: int = 1) -> None:
         self.stencil, self.system, self.members = stencil, system, members
         grid, points = system.grid, system.grid.points
-        if (2 * stencil.radius + 1) ** len(grid.shape) > MAX_INPUTS:
+        self.reach = (2 * stencil.radius + 1) ** len(grid.shape)
+        if self.reach > MAX_INPUTS:
             raise InputError(f"A radius of {stencil.radius} gives over {MAX_INPUTS:,} inputs.")
         self.channels, self.channel_of = _channels(system)
         block = len(self.channels) * points

@@ -83,9 +83,8 @@ class Experiments:
         targets = self._lesson.targets[cycles.ravel()]
         self._targets[:] = targets.reshape(WINDOW, members, -1).mT
         if self._lesson.observations is None:
-            readings = system.observer(targets.T) + system.observation_noise.sample(
-                cycles.size, rng
-            )
+            noise = system.observation_noise.sample(cycles.size, rng)
+            readings = system.observer(targets.T) + noise
         else:
             readings = self._lesson.observations[cycles.ravel()].T
         observed = readings.reshape(-1, WINDOW, members).swapaxes(0, 1).copy()
@@ -123,15 +122,8 @@ class Experiments:
             sources, outputs = self._sources[cycle], self._outputs[cycle]
             by_state += by_analyses[cycle]
             by_memory, by_sources = by_sources[wiring.memory_rows], wiring.new_sources()
-            kernels.pull_back_gains(
-                outputs,
-                sources,
-                wiring.innovation_taps,
-                by_state,
-                by_memory,
-                by_outputs,
-                by_sources,
-            )
+            applied = outputs, sources, wiring.innovation_taps
+            kernels.pull_back_gains(*applied, by_state, by_memory, by_outputs, by_sources)
             kernels.pull_back(*network, sources, wiring.taps, by_outputs, by_sources, by_parameters)
             if cycle:
                 by_readings = by_sources[wiring.innovation_rows] * sources[wiring.presence_rows]

@@ -53,7 +53,7 @@ class Observations(TableFile):
             readings, stamps = self._from_netcdf(system)
         else:
             table = self.read()
-            time = self._time_column(table)
+            time = self._time_column(table, system)
             stamps = None if time is None else table.values(time, complete=True)
             if self.station and self.value:
                 readings, stamps = self._from_long(table, system, stamps, self.station, self.value)
@@ -68,8 +68,9 @@ class Observations(TableFile):
         steps_between(system, times)  # refuses times in the wrong unit before any run
         return readings[order], times, stamps[order]
 
-    def _time_column(self, table: "Table") -> str | None:
-        named = (name for name in TIME_NAMES if name in table)
+    def _time_column(self, table: "Table", system: "System") -> str | None:
+        stations = {name.lower() for name in self._station_names(system)}  # T may be a temperature
+        named = (name for name in TIME_NAMES if name in table and name not in stations)
         dated = (name for name in table.columns if table.kind(name) == "date")
         return self.time or next(named, None) or next(dated, None)
 

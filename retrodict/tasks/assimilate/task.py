@@ -78,7 +78,10 @@ class Assimilate(Task):
         lines = [repr(system), f"Methods: {', '.join(methods)}"]
         if self.observations:
             with study.blaming("assimilate", "observations"):
-                lines.append(repr(self._trials(system, study.seed)[0]))
+                trial = self._trials(system, study.seed)[0]
+            rows, times = len(trial.observations), trial.times
+            steps = rows * system.steps_per_cycle if times is None else round(times[-1] / system.dt)
+            lines.append(f"{trial!r}, at {rows:,} times over {steps:,} model steps")
         else:
             with study.blaming("assimilate", "truth"):
                 self._truth(system)

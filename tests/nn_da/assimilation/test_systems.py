@@ -63,6 +63,11 @@ def test_adjoints_pass_the_dot_product_test(name):
     assert max(getattr(systems, name)().adjoint_error(seed) for seed in range(3)) < 1e-7
 
 
+def test_a_built_in_does_not_pretend_to_another_time_step():
+    with pytest.raises(InputError, match=r"built with dt = 0\.01"):
+        systems.lorenz63().replace(dt=0.02)
+
+
 def henon(x):
     return np.array([1 - 1.4 * x[0] ** 2 + x[1], 0.3 * x[0]])
 

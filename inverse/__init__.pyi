@@ -2,6 +2,7 @@ from .calibration.fit import Fit as Fit
 from .calibration.fitting import calibrate as calibrate
 from .calibration.many.fits import Fits as Fits
 from .calibration.many.rows import calibrate_many as calibrate_many
+from .emulation.emulator import Emulator as Emulator
 from .models.gr4j import GR4J as GR4J
 from .models.heat import Heat as Heat
 from .models.model import Model as Model

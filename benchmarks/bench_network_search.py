@@ -4,7 +4,8 @@ Both search 1-3 layers of 1-32 tanh or logistic neurons (scikit-learn has no gau
 rates of 0.001-1 and momenta of 0-0.9, and are scored on a quarter of the rows that neither sees.
 Optuna runs 100 trials of scikit-learn's `MLPRegressor`, which trains these faster than Keras, with
 early stopping on scaled data. It is credited with the better of its best trial and that trial
-refitted to all its rows. `search` runs five times with other seeds, and its medians are shown.
+refitted to all its rows. `search` gets the most of 12, 24, 48, ... candidates that fit in a
+twentieth of that time; it then runs with five seeds, and its medians are shown.
 Times are CPU seconds on one thread, after compilation.
 """
 
@@ -24,7 +25,7 @@ from benchmarks.harness import Figure, public_data
 from tests.nn_da.nomad import BANDS, read_nomad
 
 ACTIVATIONS = ["tanh", "logistic"]
-TRIALS, CANDIDATES, SEEDS = 100, 24, 5
+TRIALS, SEEDS = 100, 5
 
 
 def tables():
@@ -78,9 +79,9 @@ def optuna_search(x, y, groups):
     return [lambda new, m=m: m.predict((new - offset) / scale) * spread + level for m in best]
 
 
-def our_search(x, y, groups, seed):
+def our_search(x, y, groups, candidates, seed):
     space = nn_da.Space(activations=ACTIVATIONS)
-    found = nn_da.search(x, y, groups=groups, test=0, space=space, max_evals=CANDIDATES, rng=seed)
+    found = nn_da.search(x, y, groups=groups, test=0, space=space, max_evals=candidates, rng=seed)
     return [lambda new: found.network.predict(new)[:, 0]]
 
 
@@ -97,18 +98,30 @@ def measure(searcher, x, y, groups, *arguments):
     return min(rms(predict(x[unseen]) - y[unseen]) for predict in predictors), seconds
 
 
+def our_best_effort(table, allowed):
+    """The number of candidates, chosen by time alone, and the median error and seconds."""
+    measure(our_search, *table, 12, 0)  # compiles
+    candidates = 12
+    while measure(our_search, *table, 2 * candidates, 0)[1] <= allowed:
+        candidates *= 2
+    while True:
+        runs = [measure(our_search, *table, candidates, seed) for seed in range(SEEDS)]
+        error, seconds = np.median(runs, axis=0)
+        if seconds <= allowed or candidates == 12:
+            return candidates, error, seconds
+        candidates //= 2
+
+
 def run():
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.filterwarnings("ignore", module="sklearn")
     with threadpool_limits(1):
         for name, *table in tables():
-            measure(our_search, *table, 0)
-            runs = [measure(our_search, *table, seed) for seed in range(SEEDS)]
-            error, seconds = np.median(runs, axis=0)
             peer_error, peer_seconds = measure(optuna_search, *table)
+            candidates, error, seconds = our_best_effort(table, peer_seconds / 20)
             yield Figure(
                 f"{name}, {len(table[0]):,} rows: RMS test error",
-                f"{error:.4f} in {seconds:.2f} s ({CANDIDATES} candidates); "
+                f"{error:.4f} in {seconds:.2f} s ({candidates} candidates); "
                 f"Optuna {peer_error:.4f} in {peer_seconds:.1f} s, "
                 f"{peer_seconds / seconds:.0f} × as long",
                 "Optuna's error in a twentieth of its time",

@@ -36,7 +36,7 @@ def epoch():
         return nn_da.train(x, y, (16, 16), trainer="adam", validation=0, epochs=EPOCHS, rng=0)
 
     ours = seconds(train) / train().metadata["training"]["epochs"]
-    peer = MLPRegressor((16, 16), "tanh", batch_size=32, max_iter=EPOCHS, n_iter_no_change=EPOCHS)
+    peer = MLPRegressor(hidden_layer_sizes=(16, 16), activation="tanh", batch_size=32, max_iter=EPOCHS, n_iter_no_change=EPOCHS)
     scikit = seconds(lambda: peer.fit(x, y)) / EPOCHS
     dense = [keras.layers.Dense(16, "tanh"), keras.layers.Dense(16, "tanh"), keras.layers.Dense(1)]
     model = keras.Sequential([keras.Input((2,)), *dense])

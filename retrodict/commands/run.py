@@ -8,6 +8,7 @@ from typing import Any
 from metaheuristics.support.errors import RunError, require
 from retrodict.commands import study_arguments
 from retrodict.commands.ask import ask
+from retrodict.terminal import say
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,4 +56,7 @@ def _workers(options: argparse.Namespace) -> Iterator[Any]:
             "its address as it starts."
         ) from error
     with client:
+        if not client.nthreads():
+            say(f"Waiting for a worker to join {options.scheduler}.")
+            client.wait_for_workers(1)
         yield client

@@ -27,14 +27,20 @@ def prepare_checkpoint(own: Path, earlier: list[Path]) -> None:
             journal.settings.pop("identity", None)
 
 
-def write_failures(checkpoint: Path, log: Path) -> None:
-    """Write out what the failed runs in a journal said, if there are any."""
+def close_checkpoint(checkpoint: Path, log: Path) -> None:
+    """Write out what a journal's failed runs said, and remove it if it holds no work."""
     from metaheuristics.execution.journal import Journal
 
-    if _is_journal(checkpoint):
-        with suppress(InputError, RunError, OSError), closing(Journal(checkpoint)) as journal:
-            if failures := [entry.failure for entry in journal if entry.failure]:
-                write_text(log, "\n\n".join(failures) + "\n")
+    if not _is_journal(checkpoint):
+        return
+    with suppress(InputError, RunError, OSError):  # the task's own error matters more
+        with closing(Journal(checkpoint)) as journal:
+            failures = journal.query("SELECT failure FROM evaluations WHERE failure IS NOT NULL")
+            has_work = len(journal) or bytes in map(type, journal.settings.values())
+        if failures:
+            write_text(log, "\n".join(f"{text}\n" for (text,) in failures))
+        if not has_work:
+            checkpoint.unlink()
 
 
 def _is_journal(path: Path) -> bool:

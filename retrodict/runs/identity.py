@@ -1,5 +1,6 @@
 """When two studies, or two tasks, are the same."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
+@functools.lru_cache(maxsize=1)  # files are read once, so an edit during a run cannot confuse it
 def settings_of(study: Study) -> tuple[Settings, Settings]:
     """What decides a study's answer, and apart from that its budgets."""
     settings = dict(_flat(_dump(study.shared), ""))

@@ -2,15 +2,15 @@
 
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-import yaml
-
 from retrodict.report.page import Chapter, chapter, write_page
-from retrodict.runs.checkpoints import prepare_checkpoint, write_failures
+from retrodict.runs.checkpoints import close_checkpoint, prepare_checkpoint
 from retrodict.runs.folder import RunFolder, numbered_folders
 from retrodict.runs.identity import digest, settings_of, under
 from retrodict.runs.storage import plain, read_json, write_json, write_text
@@ -43,107 +43,100 @@ def read_record(folder: RunFolder, name: str) -> Record | None:
 
 def run_tasks(study: Study, folder: RunFolder, workers: Any) -> None:
     """Bring a claimed folder up to date. Each task's results are published as it ends."""
-    settings, budgets = settings_of(study)
-    others = [other for other in numbered_folders(study.path).values() if other != folder]
-    records: dict[str, Record] = {}
-    write_text(folder.path / "study.yaml", _resolved(study))
-    for name, task in study.tasks.items():
-        needs = [*Shared.model_fields, *records] if task.needs is None else task.needs
-        needed = {key: record for key, record in records.items() if key in needs}
-        stamp = digest(
-            under(settings, name, "seed", *needs),
-            [(record.stamp, record.budgets, record.result) for record in needed.values()],
-        )
-        record = _reuse(name, stamp, under(budgets, name), folder, others)
-        if record is None:
-            earlier = {key: Finished(r.result, folder.path / key) for key, r in needed.items()}
-            key = task.checkpoint_key(study)
-            key = stamp if key is None else digest(key, under(settings, "data", "model"))
-            checkpoint = folder.checkpoint(name, key)
-            idle = [other for other in others if not other.is_running()]
-            prepare_checkpoint(checkpoint, [other.checkpoint(name, key) for other in idle])
-            context = Context(study, folder.path / name, checkpoint, workers, earlier)
-            record = _carry_out(name, stamp, under(budgets, name), context, folder)
-        records[name] = record
-        _publish(study, folder, records)
+    runner = _Runner(study, folder, workers)
+    write_text(folder.path / "study.yaml", study.resolved())
+    for name in study.tasks:
+        runner.records[name] = record = runner.reuse(name) or runner.carry_out(name)
+        runner.publish()
         cautions = [f"Caution: {caution}" for caution in record.chapter.cautions]
         say(indent("\n".join([record.chapter.summary, *cautions]), "  "))
     say(f"Report: {folder.path / 'report.html'}")
 
 
-def _reuse(
-    name: str, stamp: str, budgets: dict[str, str], folder: RunFolder, others: list[RunFolder]
-) -> Record | None:
-    for source in (folder, *others):
-        record = read_record(source, name)
-        if record is not None and (record.stamp, record.budgets) == (stamp, budgets):
-            if source != folder:
-                folder.record_file(name).unlink(missing_ok=True)
-                if (source.path / name).exists():
-                    shutil.copytree(source.path / name, folder.path / name, dirs_exist_ok=True)
-                write_json(folder.record_file(name), asdict(record))
-            say(f"{name} ({'done before' if source == folder else f'from {source.path.name}'})")
-            return record
-    return None
+class _Runner:
+    def __init__(self, study: Study, folder: RunFolder, workers: Any) -> None:
+        self.study, self.folder, self.workers = study, folder, workers
+        self.settings, self.budgets = settings_of(study)
+        self.others = [other for other in numbered_folders(study.path).values() if other != folder]
+        self.records: dict[str, Record] = {}
 
+    def reuse(self, name: str) -> Record | None:
+        """The task's record if this folder has it, or an earlier one from which to copy it."""
+        own, wanted = self.folder, (self._stamp(name), under(self.budgets, name))
+        for source in (own, *self.others):
+            record = read_record(source, name)
+            if record is not None and (record.stamp, record.budgets) == wanted:
+                if source != own:
+                    own.record_file(name).unlink(missing_ok=True)
+                    if record.chapter.files:
+                        shutil.copytree(source.path / name, own.path / name, dirs_exist_ok=True)
+                    write_json(own.record_file(name), asdict(record))
+                say(f"{name} ({'done before' if source == own else f'from {source.path.name}'})")
+                return record
+        return None
 
-def _carry_out(
-    name: str, stamp: str, budgets: dict[str, str], context: Context, folder: RunFolder
-) -> Record:
-    say(f"{name} (resuming)" if context.checkpoint.exists() else name)
-    folder.record_file(name).unlink(missing_ok=True)
-    context.folder.mkdir(exist_ok=True)
-    study, start = context.study, time.perf_counter()
-    with study.blaming(name), showing_compilation(), _reporting_progress(name, context, folder):
-        try:
-            outcome = study.tasks[name].run(context)
-        finally:
-            write_failures(context.checkpoint, context.folder / "failures.log")
-    files = sorted(path.name for path in context.folder.glob("[!.]*"))
-    text = chapter(name, outcome, files, time.perf_counter() - start)
-    record = Record(stamp, budgets, plain(outcome.result), text, versions())
-    write_json(folder.record_file(name), asdict(record))
-    return record
+    def carry_out(self, name: str) -> Record:
+        study, path, checkpoint = self.study, self.folder.path, self._checkpoint(name)
+        say(f"{name} (resuming)" if checkpoint.exists() else name)
+        self.folder.record_file(name).unlink(missing_ok=True)
+        earlier = {key: Finished(r.result, path / key) for key, r in self._needed(name).items()}
+        context = Context(study, path / name, checkpoint, self.workers, earlier)
+        context.folder.mkdir(exist_ok=True)
+        start = time.perf_counter()
+        with study.blaming(name), showing_compilation(), self._reporting(name, checkpoint):
+            try:
+                outcome = study.tasks[name].run(context)
+            finally:
+                close_checkpoint(checkpoint, context.folder / "failures.log")
+        files = sorted(file.name for file in context.folder.glob("[!.]*"))
+        text = chapter(name, outcome, files, time.perf_counter() - start)
+        budgets = under(self.budgets, name)
+        record = Record(self._stamp(name), budgets, plain(outcome.result), text, versions())
+        write_json(self.folder.record_file(name), asdict(record))
+        return record
 
+    def publish(self) -> None:
+        study, path, records = self.study, self.folder.path, self.records
+        used = {name: number for r in records.values() for name, number in r.versions.items()}
+        software = ", ".join(f"{name} {number}" for name, number in used.items())
+        resolved = f"# Run with {software}.\n{study.resolved()}"
+        write_text(path / "study.yaml", resolved)
+        write_json(path / "result.json", {name: r.result for name, r in records.items()})
+        write_page(
+            path / "report.html",
+            study.title,
+            [record.chapter for record in records.values()],
+            description=study.shared.description,
+            unfinished=[name for name in study.tasks if name not in records],
+            study=resolved,
+        )
 
-def _reporting_progress(
-    name: str, context: Context, folder: RunFolder
-) -> AbstractContextManager[None]:
-    """Keep a file up to date for `retrodict status`."""
+    def _needs(self, name: str) -> Sequence[str]:
+        stated = self.study.tasks[name].needs
+        return [*Shared.model_fields, *self.records] if stated is None else stated
 
-    def report() -> None:
-        jobs = [str(job) for job in running_jobs()]
-        with suppress(OSError):  # a full disk is for the task to meet
-            write_json(
-                folder.progress_file,
-                {"task": name, "journal": context.checkpoint.name, "jobs": jobs},
-            )
+    def _needed(self, name: str) -> dict[str, Record]:
+        return {key: record for key, record in self.records.items() if key in self._needs(name)}
 
-    report()
-    return every(2.0, report)
+    def _stamp(self, name: str) -> str:
+        earlier = [(r.stamp, r.budgets, r.result) for r in self._needed(name).values()]
+        return digest(under(self.settings, name, "seed", *self._needs(name)), earlier)
 
+    def _checkpoint(self, name: str) -> Path:
+        key = self.study.tasks[name].checkpoint_key(self.study)
+        source = under(self.settings, "data", "model")
+        key = self._stamp(name) if key is None else digest(key, source)
+        idle = [other.checkpoint(name, key) for other in self.others if not other.is_running()]
+        prepare_checkpoint(self.folder.checkpoint(name, key), idle)
+        return self.folder.checkpoint(name, key)
 
-def _publish(study: Study, folder: RunFolder, records: dict[str, Record]) -> None:
-    used = {name: number for r in records.values() for name, number in r.versions.items()}
-    software = ", ".join(f"{name} {number}" for name, number in used.items())
-    resolved = f"# Run with {software}.\n{_resolved(study)}"
-    write_text(folder.path / "study.yaml", resolved)
-    write_json(folder.path / "result.json", {name: r.result for name, r in records.items()})
-    write_page(
-        folder.path / "report.html",
-        study.title,
-        [record.chapter for record in records.values()],
-        description=study.shared.description,
-        unfinished=[name for name in study.tasks if name not in records],
-        study=resolved,
-    )
+    def _reporting(self, name: str, checkpoint: Path) -> AbstractContextManager[None]:
+        """Keep a file up to date for `retrodict status`."""
 
+        def report() -> None:
+            state = {"task": name, "journal": checkpoint.name, "jobs": [*map(str, running_jobs())]}
+            with suppress(OSError):  # a full disk is for the task to meet
+                write_json(self.folder.progress_file, state)
 
-def _resolved(study: Study) -> str:
-    """The study with every default written out, as a file that can be run."""
-
-    def dump(section: Any) -> Any:
-        return section.model_dump(mode="json", by_alias=True, exclude_none=True)
-
-    values = dump(study.shared) | {name: dump(task) for name, task in study.tasks.items()}
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        report()
+        return every(2.0, report)

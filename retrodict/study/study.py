@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import yaml
 from pydantic import NonNegativeInt
 
 from metaheuristics.support.errors import InputError
@@ -50,7 +51,7 @@ class Shared(Section):
     must not be negative."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Study:
     """A checked study file. Its table and problem are built when first asked for."""
 
@@ -136,6 +137,11 @@ class Study:
                 understood[name] = task.check(self)
         return understood
 
+    def resolved(self) -> str:
+        """The study with every default written out, as a file that can be run."""
+        values = _written_out(self.shared) | {n: _written_out(t) for n, t in self.tasks.items()}
+        return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
     @contextmanager
     def blaming(self, *key: str) -> Iterator[None]:
         """Put the file and line of a key before any InputError that does not have them yet."""
@@ -172,3 +178,18 @@ class Study:
         day = np.timedelta64(1, "D")
         columns = [(c - c[0]) / day if c.dtype.kind == "M" else c for c in columns]
         return np.column_stack(columns) if columns[1:] else next(iter(columns), None)
+
+
+def _written_out(section: Section) -> dict[str, Any]:
+    def merged(values: Any, stated: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return values | {key: merged(values.get(key), inner) for key, inner in stated.items()}
+
+    # A null is left out, unless it overrides a default.
+    return dict(
+        merged(
+            section.model_dump(mode="json", by_alias=True, exclude_none=True),
+            section.model_dump(mode="json", by_alias=True, exclude_defaults=True),
+        )
+    )

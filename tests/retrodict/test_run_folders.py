@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -161,6 +162,14 @@ def test_an_out_with_another_study_or_the_users_files_is_refused(desk):
     assert "seed changed" in desk("run", ".", "--out", "out", "--set", "seed=1", status=2)
     assert "would be overwritten" in desk("run", ".", "--out", ".", status=2)
     assert "is a file" in desk("run", ".", "--out", "decay.csv", status=2)
+
+
+def test_a_run_that_failed_at_once_leaves_its_folder_free(desk):
+    desk.edit("study.yaml", "firmware:\n", "")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Evaluator, "__call__", Mock(side_effect=RunError("no licence")))
+        desk("run", ".", "--out", "out", status=1)
+    assert "out/report" in desk("run", ".", "--out", "out", "--set", "seed=1")
 
 
 def test_two_processes_cannot_write_one_folder(desk):

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 from metaheuristics.support.errors import InputError
 from retrodict.commands.new import examples
+from retrodict.runs.identity import settings_of
 from retrodict.study.document import Document
 from retrodict.study.loading import load_study
 
@@ -132,6 +133,9 @@ def test_every_example_checks_and_fits_the_schema(desk, name):
         pytest.skip("needs ngspice")
     desk("new", name)
     assert "ready to run" in desk("check", name)
+    study = load_study(name)
+    desk.write("resolved.yaml", study.resolved())
+    assert settings_of(load_study("resolved.yaml")) == settings_of(study)
     schema = json.loads(desk("reference", "--schema"))
     values = Document(Path(name, "study.yaml")).values
     jsonschema.validate(values, schema)

@@ -53,7 +53,8 @@ def study_schema() -> Schema:
         tasks[name] = (task_class(name) | None, Field(None, description=summary))
     study = create_model("Study", __base__=Shared, **tasks)
     whole = study.model_json_schema(schema_generator=_Generator)
-    return {"$schema": _Generator.schema_dialect, **whole["anyOf"][0], "$defs": whole["$defs"]}
+    groups = dict(sorted(whole["$defs"].items()))
+    return {"$schema": _Generator.schema_dialect, **whole["anyOf"][0], "$defs": groups}
 
 
 def reference_page() -> str:

@@ -2,8 +2,8 @@
 
 The 27 nonlinear regression problems, with no starting point, in 2000·D model runs, finite
 differences included. For each certified value c, with u drawn from 0.1 to 0.9, box B runs from
-c/10^(4u) to c·10^(4−4u), and box C from c − 20|c|u to c + 20|c|(1−u). Solved means a residual sum of
-squares within 1.0001 of the certified one. Counts are means over 8 seeds, none used for tuning. The
+c/10^(4u) to c·10^(4−4u), and box C from c − 20|c|u to c + 20|c|(1−u). Solved means a sum of squares
+within 1.0001 of the certified one. Counts are means over 8 seeds, none used for tuning. The
 peer restarts MINPACK (`scipy.optimize.leastsq`) from random points, in log coordinates in box B.
 Both get the same Numba residuals and stop at the solution. Time to solution is all the time spent,
 failures included, over the number solved.

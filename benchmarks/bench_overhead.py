@@ -1,8 +1,8 @@
 """Cost of an evaluation
 
 Total time of a run of 100,000 evaluations of 10-D Rastrigin, per evaluation. The function is jitted
-for us and for pygmo's ant colony (`gaco`). For the last row it is a plain Python function, whose own
-time is subtracted from both runs.
+for us and for pygmo's ant colony (`gaco`). For the last row it is a plain Python function, whose
+own time is subtracted from both runs.
 """
 
 import numba

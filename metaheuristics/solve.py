@@ -143,11 +143,12 @@ def _drive_python(run: Run, fun: Objective, evaluator: Evaluator, options: Optio
         if isinstance(fun, CompiledObjective):
             evaluate = fun
         else:
-            in_place = all_at_once if options.get("vectorized") else each_in_turn
-            evaluate = in_place(fun, options["args"])
+            directly = all_at_once if options.get("vectorized") else each_in_turn
+            evaluate = directly(fun, options["args"])
     driver = Stepwise(run, options.get("constraints"))
     while len(points := driver.ask()):
-        driver.tell(evaluate(points))
+        # Until something has worked, the evaluator watches for a function that can only fail.
+        driver.tell((evaluate if evaluator.has_worked else evaluator)(points))
         yield
 
 
@@ -168,19 +169,28 @@ def _drive_compiled(run: Run, fun: Objective, evaluator: Evaluator, options: Opt
 
 def _follow(run: Run, steps: Steps, callback: Callable[..., Any] | None) -> None:
     """Take the run's steps, with progress and the user's callback between them."""
-    wants_result = callback and "intermediate_result" in inspect.signature(callback).parameters
+    should_stop = callback and _as_in_scipy(callback)
     shown_at = time.monotonic()
     with track("optimising", run.budget) as update, closing(steps):
         for _ in steps:
             if time.monotonic() - shown_at > 0.05:
                 update(*run.standing())
                 shown_at = time.monotonic()
-            if callback is not None and run.standing()[1] < math.inf:
-                best = run.result()
-                try:
-                    stop = callback(intermediate_result=best) if wants_result else callback(best.x)
-                except StopIteration:
-                    stop = True
-                if stop:
-                    run.halt()
-                    return
+            if should_stop and run.standing()[1] < math.inf and should_stop(run.result()):
+                run.halt()
+                return
+
+
+def _as_in_scipy(callback: Callable[..., Any]) -> Callable[["Result"], bool]:
+    names = inspect.signature(callback).parameters
+
+    def should_stop(best: "Result") -> bool:
+        try:
+            if "intermediate_result" in names:
+                return bool(callback(intermediate_result=best))
+            # differential_evolution's second argument measures a population, which we may lack.
+            return bool(callback(best.x, math.nan) if "convergence" in names else callback(best.x))
+        except StopIteration:
+            return True
+
+    return should_stop

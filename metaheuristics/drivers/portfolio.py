@@ -19,7 +19,7 @@ from metaheuristics.compiled.records import address_of, pack, type_of
 from metaheuristics.drivers.findings import Findings, Verdict, enter, judge, margin
 from metaheuristics.drivers.searches import ASK, RESET, TELL, entry_points
 from metaheuristics.drivers.starts import draw_centre, draw_start, hop
-from metaheuristics.methods.contract import STUCK, Landscape, Stage, copy, lowest
+from metaheuristics.methods.contract import FLAT, STUCK, Landscape, Stage, copy, lowest
 from metaheuristics.space import Box
 
 NONE = -1
@@ -152,7 +152,7 @@ def advance(p: Portfolio, t: int) -> bool:
             p.stages[track.opener].spent += count
             p.verdict = judge(p.findings, p.best_value, p.asked)
             return True
-        _follow_up(p, t, stuck=count == STUCK)
+        _follow_up(p, t, ending=count)
 
 
 @in_place(inline=True)
@@ -212,17 +212,21 @@ def _begin_stage(p: Portfolio, t: int, stage: int) -> None:
 
 
 @in_place
-def _follow_up(p: Portfolio, t: int, stuck: bool) -> None:
+def _follow_up(p: Portfolio, t: int, ending: int) -> None:
     """The track's search has ended: hand its best point on, or end the episode."""
     stages, track, findings, by_age = p.stages, p.tracks[t], p.findings, p.by_age
     follower, value = stages[track.stage].follower, track.best_value
     leads = value <= p.best_value and value < track.to_beat - margin(findings, value)
-    if follower != NONE and value < math.inf and ((stuck and leads) or not stages[follower].rescue):
+    if (
+        follower != NONE
+        and value < math.inf
+        and ((ending == STUCK and leads) or not stages[follower].rescue)
+    ):
         _begin_stage(p, t, follower)
         return
     opener = stages[track.opener]
-    # Ending where it began, as on a plateau, or hopping back to the best, confirms nothing.
-    afresh = not opener.hops and value < track.first_value
+    # Ending on a plateau, or hopping back to the best, confirms nothing.
+    afresh = not opener.hops and ending != FLAT and value < track.first_value
     if enter(findings, p.episode_best[t], value, afresh) or not opener.hops:
         opener.best_value = min(opener.best_value, value)
     track.stage = NONE

@@ -27,6 +27,7 @@ def draw_start(box: Box, magnitudes: bool, start: Floats, rng: np.random.Generat
     a linear axis favours values near zero, and a log axis its five largest decades.
     """
     origin, log, span, cell = box.origin, box.log, box.span, box.cell
+    depth = 4.0 if rng.random() < 0.8 else 20.0  # now and then, bounds are a million times too wide
     for axis in range(start.size):
         place = rng.random()
         if magnitudes and log[axis]:
@@ -34,7 +35,7 @@ def draw_start(box: Box, magnitudes: bool, start: Floats, rng: np.random.Generat
             place = 1 - place if span[axis] > 0 else place
         elif magnitudes and cell[axis] == 0:
             zero = clip(origin[axis])
-            place = zero + (place - zero) * math.exp(-4 * rng.random())
+            place = zero + (place - zero) * math.exp(-depth * rng.random())
         start[axis] = place
 
 
@@ -43,7 +44,8 @@ def hop(box: Box, best: Floats, start: Floats, rng: np.random.Generator) -> None
     """Turn a random `start` into `best` with a few neighbouring variables changed.
 
     Neighbours often describe one part of a model, such as a peak's height, place and width, and a
-    local optimum often has just one part wrong.
+    local optimum often has just one part wrong. The part is nudged, drawn anew, or copied from the
+    part beside it.
     """
     d, origin = best.size, box.origin
     longest = min(3, d - 1) if rng.random() < 0.8 else d - 1

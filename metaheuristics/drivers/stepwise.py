@@ -99,4 +99,10 @@ def each_in_turn(function: Callable[..., Any], args: tuple[Any, ...]) -> Callabl
 
 
 def all_at_once(function: Callable[..., Any], args: tuple[Any, ...]) -> Callable[[Floats], Any]:
-    return lambda points: by_point(function(points.T.copy(), *args), len(points))
+    def evaluate(points: Floats) -> Floats:
+        try:
+            return by_point(function(points.T.copy(), *args), len(points))
+        except FailedRun:
+            return np.full((len(points), 1), math.nan)
+
+    return evaluate

@@ -56,7 +56,7 @@ class Evaluator:
         """The number of points that were run, and not found in the journal."""
         self.failures: list[Entry] = []
         """The runs among them that raised `FailedRun`."""
-        self._has_worked = self.journal is not None and len(self.journal) > 0
+        self.has_worked = self.journal is not None and len(self.journal) > 0
         self._unstored: list[Entry] = []
         self._cheap_bytes = 0
 
@@ -102,7 +102,7 @@ class Evaluator:
     def _keep(self, entries: list[Entry], seconds: float) -> None:
         self.calls += len(entries)
         self.failures += [entry for entry in entries if entry.failure is not None]
-        self._has_worked = self._has_worked or any(np.isfinite(e.output).any() for e in entries)
+        self.has_worked = self.has_worked or any(np.isfinite(e.output).any() for e in entries)
         if seconds < CHEAP_SECONDS * len(entries):
             self._cheap_bytes += sum(entry.output.nbytes + entry.point.nbytes for entry in entries)
             if self._cheap_bytes > CHEAP_BYTES:
@@ -110,12 +110,12 @@ class Evaluator:
         if self.journal is not None:
             self._unstored += entries
             # Failures from a missing licence or a wrong path must not outlive their cause.
-            if self._has_worked:
+            if self.has_worked:
                 self.journal.extend(self._unstored)
                 self._unstored = []
 
     def _give_up_if_nothing_works(self) -> None:
-        if not self._has_worked and len(self.failures) >= FIRST_RUNS:
+        if not self.has_worked and len(self.failures) >= FIRST_RUNS:
             raise RunError(
                 f"All of the first {len(self.failures)} runs failed. "
                 f"The first said:\n{self.failures[0].failure}"

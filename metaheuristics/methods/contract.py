@@ -6,8 +6,7 @@ the objective:
 - `reset(s, start, radius, to_beat)` begins anew. `radius` is how far from `start` to look, and
   `to_beat` the best value of the whole run, which lets a hopeless search give up.
 - `ask(s, points, rng)` writes rows of `points` and returns how many. The first point of a search
-  is its start. It ends the search by returning `FINISHED`, or `STUCK` if it knows that it has
-  stopped short of a minimum.
+  is its start. It ends the search by returning `FINISHED`, `STUCK` or `FLAT`.
 - `tell(s, points, values, residuals)` takes their values, with infinity for a failure.
 
 A *method* is the settings that a user picks. It arranges searches into `Stage`s.
@@ -24,7 +23,8 @@ from metaheuristics.space import Box
 from metaheuristics.support.errors import InputError
 
 FINISHED = 0
-STUCK = -1
+STUCK = -1  # short of a minimum, where a search without derivatives may get further
+FLAT = -2  # where some variable has no effect, so that a better basin may lie beyond a plateau
 
 
 class Landscape(NamedTuple):

@@ -13,7 +13,16 @@ import numpy as np
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import in_place, kernel
 from metaheuristics.compiled.records import pack
-from metaheuristics.methods.contract import FINISHED, STUCK, Landscape, Method, Search, Stage, copy
+from metaheuristics.methods.contract import (
+    FINISHED,
+    FLAT,
+    STUCK,
+    Landscape,
+    Method,
+    Search,
+    Stage,
+    copy,
+)
 from metaheuristics.methods.local import quadratic
 from metaheuristics.methods.local.quadratic import Quadratic
 from metaheuristics.space import Box
@@ -94,7 +103,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     point, axes, origin = s.point, s.model.axes, s.origin
     if s.phase == Phase.DONE:
-        return STUCK if s.stuck else FINISHED
+        return STUCK if s.stuck else FLAT if s.blind else FINISHED
     if s.phase == Phase.JACOBIAN:
         for i, axis in enumerate(axes):
             copy(point, points[i])

@@ -11,6 +11,7 @@ from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.records import pack
 from metaheuristics.methods.contract import (
     FINISHED,
+    FLAT,
     STUCK,
     Landscape,
     Method,
@@ -55,6 +56,7 @@ class State:
     radius: float = 0.0
     central: bool = False
     converged: bool = False
+    blind: bool = False  # some variable had no effect before or after the last step
     first_value: float = math.inf
     updates: int = 0  # of the Hessian
     iteration: int = 0
@@ -91,7 +93,7 @@ def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
 def ask(s: State, points: Floats, rng: np.random.Generator) -> int:
     point, axes, origin = s.point, s.model.axes, s.origin
     if s.phase == Phase.DONE:
-        return FINISHED if s.converged else STUCK
+        return STUCK if not s.converged else FLAT if s.blind else FINISHED
     if s.phase == Phase.GRADIENT:
         count = axes.size * (2 if s.central else 1)
         precision = CENTRAL_PRECISION if s.central else FORWARD_PRECISION
@@ -126,6 +128,7 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
 @in_place
 def _differentiate(s: State, points: Floats, values: Floats) -> None:
     axes, gradient, change, point = s.model.axes, s.model.gradient, s.change, s.point
+    s.blind = False
     for i, axis in enumerate(axes):
         behind, value_behind = point[axis], s.value
         if s.central:
@@ -133,6 +136,7 @@ def _differentiate(s: State, points: Floats, values: Floats) -> None:
         slope = (values[i] - value_behind) / (points[i, axis] - behind)
         slope = slope if math.isfinite(slope) else 0.0
         change[i], gradient[i] = slope - gradient[i], slope
+        s.blind |= slope == 0 and change[i] == 0
 
 
 @in_place(simd=True)

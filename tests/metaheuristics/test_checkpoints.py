@@ -1,0 +1,170 @@
+"""A run resumes to the uninterrupted answer, and never reuses what no longer applies."""
+
+import sqlite3
+import threading
+from contextlib import closing
+
+import numba
+import numpy as np
+import pytest
+from scipy.optimize import rosen
+
+from metaheuristics import (
+    Evaluator,
+    FailedRun,
+    InputError,
+    Journal,
+    RunError,
+    least_squares,
+    minimize,
+)
+from metaheuristics.execution.identity import fingerprint
+from metaheuristics.execution.journal import read_journal
+
+BOX = [(-5, 5)] * 3
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.journal"
+
+
+@numba.njit
+def rippled(x):
+    return x - 1 + 0.8 * np.sin(5 * x)
+
+
+@pytest.mark.parametrize("rng", [7, None])
+def test_interrupted_runs_repeat_nothing(path, rng):
+    calls = []
+
+    def interrupted(x):
+        calls.append(tuple(x))
+        if len(calls) in (50, 131):
+            raise KeyboardInterrupt
+        return rosen(x)
+
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            minimize(interrupted, BOX, "mpca", max_evals=200, checkpoint=path, rng=rng)
+    resumed = minimize(interrupted, BOX, "mpca", max_evals=300, checkpoint=path, rng=rng)
+    assert len(calls) - 2 == len(set(calls)) == resumed.nfev == 300
+    if rng is not None:
+        whole = minimize(rosen, BOX, "mpca", max_evals=300, rng=rng)
+        np.testing.assert_array_equal(resumed.history, whole.history)
+
+
+@pytest.mark.parametrize("batch_size", [None, 8])
+def test_a_compiled_run_continues_from_its_snapshot(path, batch_size):
+    options = {"batch_size": batch_size, "rng": 0}
+    least_squares(rippled, BOX, max_evals=1003, checkpoint=path, **options)
+    first_counts = []
+    resumed = least_squares(
+        rippled,
+        BOX,
+        max_evals=3000,
+        checkpoint=path,
+        callback=lambda intermediate_result: first_counts.append(intermediate_result.nfev),
+        **options,
+    )
+    whole = least_squares(rippled, BOX, max_evals=3000, **options)
+    assert first_counts[0] > 1003
+    np.testing.assert_array_equal(resumed.history, whole.history)
+    assert [value for _, value in resumed.optima] == [value for _, value in whole.optima]
+    assert least_squares(rippled, BOX, max_evals=9, checkpoint=path, **options).nfev == 9
+
+
+def test_a_snapshot_is_not_used_for_other_bounds(path):
+    least_squares(rippled, BOX, max_evals=500, checkpoint=path, rng=0)
+    assert (
+        least_squares(rippled, [(3, 4)] * 3, max_evals=500, checkpoint=path, rng=0).x >= 3
+    ).all()
+
+
+def test_changed_data_is_refused_unless_vouched_for(path):
+    centre = np.zeros(3)
+
+    def distance(x):
+        return np.sum((x - centre) ** 2)
+
+    first = minimize(distance, BOX, max_evals=20, checkpoint=path, rng=0)
+    centre[1] = 2
+    with pytest.raises(InputError, match="other code or data"):
+        minimize(distance, BOX, max_evals=20, checkpoint=path, rng=0)
+    with closing(Journal(path)) as journal:
+        assert minimize(distance, BOX, max_evals=20, checkpoint=journal, rng=0).fun == first.fun
+
+
+def test_fingerprints_follow_code_and_data_but_not_logs():
+    class Model:
+        def __init__(self, gain):
+            self.gain, self.calls, self.lock = gain, 0, threading.Lock()
+
+        def __call__(self, x):
+            self.calls += 1
+            return self.gain * x
+
+    def scaled(factor):
+        def helper(x):
+            return factor * x
+
+        return lambda x: helper(x) + 1
+
+    used = Model(2)
+    used(1)
+    assert fingerprint(used) == fingerprint(Model(2)) != fingerprint(Model(3))
+    assert fingerprint(scaled(2)) == fingerprint(scaled(2)) != fingerprint(scaled(3))
+    assert fingerprint(lambda x: np.sin(x)) != fingerprint(lambda x: np.cos(x))
+    assert fingerprint(lambda x: x + 1) != fingerprint(lambda x: x + 2)
+
+
+def test_failures_are_kept_with_their_reason(path):
+    def fragile(x):
+        if x[0] < 0:
+            raise FailedRun("no convergence")
+        return x
+
+    with Evaluator(fragile, checkpoint=path) as evaluate:
+        outputs = evaluate([[-1.0, 0.0], [1.0, 2.0]])
+    np.testing.assert_equal(outputs, [[np.nan], [1, 2]])
+    assert [entry.failure for entry in read_journal(path)] == ["no convergence", None]
+
+
+def test_failures_before_any_success_stop_the_run_and_are_forgotten(path):
+    def unlicensed(x):
+        raise FailedRun("no licence")
+
+    for checkpoint in (path, None):
+        with pytest.raises(RunError, match=r"first 8 runs failed.*\nno licence"):
+            minimize(unlicensed, BOX, checkpoint=checkpoint)
+    assert read_journal(path) == []
+
+
+def test_a_file_in_use_is_refused(path):
+    with closing(Journal(path)), pytest.raises(InputError, match="in use"):
+        Journal(path)
+
+
+def test_other_files_are_left_as_they_are(path):
+    path.write_text("my thesis" * 100)
+    with pytest.raises(InputError, match="Cannot use"):
+        Journal(path)
+    assert path.read_text() == "my thesis" * 100
+
+
+def test_a_later_format_is_refused(path):
+    Journal(path).close()
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="later retrodict"):
+        Journal(path)
+
+
+def test_a_full_disk_loses_nothing(path):
+    with closing(Journal(path)) as journal:
+        journal.query("PRAGMA max_page_count = 8")
+        with pytest.raises(RunError, match="make room"):
+            minimize(rosen, BOX, max_evals=900, checkpoint=journal, rng=0)
+        assert len(journal) > 50
+    resumed = minimize(rosen, BOX, max_evals=900, checkpoint=path, rng=0)
+    assert resumed.fun == minimize(rosen, BOX, max_evals=900, rng=0).fun

@@ -2,7 +2,8 @@
 
 An epoch takes a 2-16-16-1 tanh network through 4,096 rows in batches of 32 with Adam. Each library
 is timed over whole calls to its `fit` or `train`, set-up included and compilation excluded; Keras
-gets XLA and a whole epoch per call. Prediction is set beside the same network in NumPy. All times
+gets XLA, ready-made batches and a whole epoch per call.
+Prediction is set beside the same network in NumPy. All times
 are CPU seconds on one thread, the best of several.
 """
 
@@ -36,13 +37,20 @@ def epoch():
         return nn_da.train(x, y, (16, 16), trainer="adam", validation=0, epochs=EPOCHS, rng=0)
 
     ours = seconds(train) / train().metadata["training"]["epochs"]
-    peer = MLPRegressor(hidden_layer_sizes=(16, 16), activation="tanh", batch_size=32, max_iter=EPOCHS, n_iter_no_change=EPOCHS)
+    peer = MLPRegressor(
+        hidden_layer_sizes=(16, 16),
+        activation="tanh",
+        batch_size=32,
+        max_iter=EPOCHS,
+        n_iter_no_change=EPOCHS,
+    )
     scikit = seconds(lambda: peer.fit(x, y)) / EPOCHS
     dense = [keras.layers.Dense(16, "tanh"), keras.layers.Dense(16, "tanh"), keras.layers.Dense(1)]
     model = keras.Sequential([keras.Input((2,)), *dense])
     model.compile("adam", "mse", jit_compile=True, steps_per_execution=128)
-    x32, y32 = x.astype(np.float32), y.astype(np.float32)
-    tensor = seconds(lambda: model.fit(x32, y32, 32, EPOCHS, verbose=0)) / EPOCHS
+    batches = tuple(array.astype(np.float32).reshape(128, 32, -1) for array in (x, y))
+    ready = tf.data.Dataset.from_tensor_slices(batches).cache()
+    tensor = seconds(lambda: model.fit(ready, epochs=EPOCHS, shuffle=False, verbose=0)) / EPOCHS
     ratio = min(scikit, tensor) / ours
     return Figure(
         "One epoch",

@@ -12,7 +12,7 @@ import numpy as np
 from nn_da.networks.network import Network
 from nn_da.networks.searching.trials import Examiner, Trial
 from nn_da.networks.training.data import check_data
-from nn_da.networks.training.dataset import prepare
+from nn_da.networks.training.dataset import Dataset, prepare
 from nn_da.networks.training.descent import Descent
 from nn_da.networks.training.recipe import Recipe
 from nn_da.networks.training.splits import Split
@@ -22,10 +22,8 @@ MAX_BLEND = 0.35  # how far towards another row a blended row may lie
 LEARNING_RATE = 0.003
 
 
-def distil(
-    examiner: Examiner, student: Network, trials: Sequence[Trial], splits: Sequence[Split]
-) -> Network:
-    """Train some good trials again, each on its own split, and fit `student` to their mean."""
+def write_lessons(examiner: Examiner, trials: Sequence[Trial], splits: Sequence[Split]) -> Dataset:
+    """The mean answer of good trials, each trained on its own split, at and between the rows."""
     dataset, rng = examiner.dataset, np.random.default_rng(examiner.seed)
     members = []
     for trial, split in zip(_varied(trials, len(splits)), splits, strict=False):
@@ -34,16 +32,21 @@ def distil(
         if not learner.diverged():
             members.append(learner.refit())
     if not members:
-        return student
+        return dataset
     x = dataset.data.x[dataset.split.seen]
     here, there = x[rng.integers(len(x), size=(2, min(BLENDS_PER_ROW * len(x), MAX_BLENDS)))]
     x = np.vstack([x, here + rng.uniform(0, MAX_BLEND, (len(here), 1)) * (there - here)])
     y = sum(member.predict(x) for member in members) / len(members)
-    y = np.where(dataset.idle_outputs, student.output_offset, y)
-    lessons = prepare(check_data(x, y, None, None, None, None), validation=0, like=student, rng=rng)
+    y = np.where(dataset.idle_outputs, dataset.frame.output_offset, y)
+    answers = check_data(x, y, None, None, None, None)
+    return prepare(answers, validation=0, like=dataset.frame, rng=rng)
+
+
+def teach(examiner: Examiner, student: Network, lessons: Dataset) -> tuple[Network, float]:
+    """The student after the lessons, and the mean squared error with which it repeats them."""
     pupil = Descent(student, lessons, Recipe(learning_rate=LEARNING_RATE), examiner.seed)
     pupil.run(examiner.stages(pupil)[-2])
-    return pupil.network()
+    return pupil.network(), pupil.state.best_error
 
 
 def _varied(trials: Sequence[Trial], count: int) -> list[Trial]:

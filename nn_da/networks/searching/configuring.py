@@ -16,7 +16,7 @@ from metaheuristics.execution.identity import fingerprint
 from metaheuristics.execution.workers import Workers
 from metaheuristics.support.errors import InputError, whole_number
 from nn_da.networks.searching.exploring import Exploration
-from nn_da.networks.searching.finals import final_network, play_finals
+from nn_da.networks.searching.finals import crown, finished, play_finals
 from nn_da.networks.searching.result import Search
 from nn_da.networks.searching.space import Space
 from nn_da.networks.searching.trials import Examiner, Measure, Trial
@@ -128,15 +128,15 @@ def _finish(examiner: Examiner, trials: list[Trial], splits: list[Split]) -> Sea
     data, split = examiner.dataset.data, examiner.dataset.split
     usual = examiner.space.recipe(examiner.space.baseline())
     entries = play_finals(examiner, trials, usual)
-    network = final_network(examiner, entries[0], trials, splits)
-    plain = [entry for entry in entries if entry.trial.recipe == usual]
-    baseline = final_network(examiner, plain[0], trials, []) if plain else None
+    winner, network = crown(examiner, entries, trials, splits)
+    plain = next((entry for entry in entries if entry.trial.recipe == usual), None)
+    baseline = finished(examiner, plain, plain.learner.refit()) if plain else None
     return Search(
         network=network,
         error=data.errors(network, split.test),
         baseline=baseline,
         baseline_error=data.errors(baseline, split.test) if baseline else {},
-        chosen=entries[0].trial,
+        chosen=winner.trial,
         finalists=tuple(conclude(entry.learner, refit=False) for entry in entries),
         trials=tuple(trials),
         split=split,

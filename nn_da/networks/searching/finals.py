@@ -9,7 +9,7 @@ import numpy as np
 from metaheuristics.support.errors import RunError
 from metaheuristics.support.progress import track
 from nn_da.networks.network import Network
-from nn_da.networks.searching.committee import distil
+from nn_da.networks.searching.committee import teach, write_lessons
 from nn_da.networks.searching.trials import Examiner, Trial, front
 from nn_da.networks.training.fitting import conclude
 from nn_da.networks.training.marquardt import Marquardt
@@ -25,6 +25,7 @@ OPERATIONS_PER_UPDATE = 6
 MIN_OPERATIONS = 5e9
 MIN_POLISH_EPOCHS = 4
 NOISY = 0.8  # if polishing leaves more than this share of the error, what is left is noise
+CLOSE = 0.02  # a student this near to the committee, as a share of the noise, is large enough
 
 
 @dataclass
@@ -64,31 +65,44 @@ def play_finals(examiner: Examiner, trials: Sequence[Trial], baseline: Recipe) -
     return entries
 
 
-def final_network(
-    examiner: Examiner, entry: Entry, trials: Sequence[Trial], splits: Sequence[Split]
-) -> Network:
-    """The entry's network, improved with the validation rows unless the user's measures object.
+def crown(
+    examiner: Examiner, entries: Sequence[Entry], trials: Sequence[Trial], splits: Sequence[Split]
+) -> tuple[Entry, Network]:
+    """The winner and its network. On a noisy table, a committee from the `splits` teaches it."""
+    winner, seen = entries[0], examiner.dataset.split.seen
+    noise = winner.learner.state.best_error
+    if not splits or examiner.fitness or noise < NOISY * min(t.error for t in trials) ** 2:
+        return winner, finished(examiner, winner, winner.learner.refit())
+    lessons = write_lessons(examiner, trials, splits)
+    students: list[tuple[float, Entry, Network]] = []
+    for entry in entries:
+        # A network may win by luck and be too small to follow the committee. Then try larger ones.
+        if students and entry.trial.size <= students[-1][1].trial.size:
+            continue
+        plain = entry.learner.refit()
+        network, distance = teach(examiner, plain, lessons)
+        allowed = max(noise, entry.learner.error(plain.parameters, seen)) / NOISY
+        if entry.learner.error(network.parameters, seen) > allowed:  # as it may with derivatives
+            break
+        penalty = examiner.penalty(entry.trial.recipe, entry.trial.epochs)
+        students.append(((noise + distance) * penalty * examiner.cost_of(network), entry, network))
+        if distance < CLOSE * noise:
+            break
+    sound = [student for student in students if student[0] < math.inf]
+    _, entry, network = min(sound, key=lambda s: s[0]) if sound else (0, winner, winner.learner.refit())
+    return entry, finished(examiner, entry, network)
 
-    Given other `splits` of the rows, a noisy table's network learns from a committee instead.
-    """
-    learner, dataset, seen = entry.learner, examiner.dataset, examiner.dataset.split.seen
-    validated, held_error = conclude(learner, refit=False), learner.state.best_error
-    network = learner.refit()
-    noisy = held_error > NOISY * min(trial.error for trial in trials) ** 2
-    if splits and noisy and examiner.fitness is None:
-        student = distil(examiner, network, trials, splits)
-        allowed = max(held_error, learner.error(network.parameters, seen)) / NOISY
-        if learner.error(student.parameters, seen) <= allowed:
-            network = student
-    measures = (examiner.cost_of, examiner.fitness_of)
-    if examiner.fitness is None:
-        harmed = examiner.cost_of(network) > examiner.cost_of(validated) / NOISY
-    else:
-        harmed = math.prod(m(network) for m in measures) > math.prod(m(validated) for m in measures)
-    if harmed:
+
+def finished(examiner: Examiner, entry: Entry, improved: Network) -> Network:
+    """The improved network with its record, or the entry's own if the user's measures prefer it."""
+    validated, dataset = conclude(entry.learner, refit=False), examiner.dataset
+    before, after = (examiner.cost_of(n) * examiner.fitness_of(n) for n in (validated, improved))
+    if not after <= before / (1.0 if examiner.fitness else NOISY):
         return validated
-    record = validated.metadata["training"] | {"fitted": dataset.data.errors(network, seen)}
-    return network.replace(metadata={"training": record})
+    fitted = dataset.data.errors(improved, dataset.split.seen)
+    return improved.replace(
+        metadata={"training": validated.metadata["training"] | {"fitted": fitted}}
+    )
 
 
 def _trained_out(examiner: Examiner, trial: Trial) -> Entry:

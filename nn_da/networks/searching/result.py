@@ -73,9 +73,15 @@ class Search:
         errors = [trial.error if trial.score < np.inf else np.inf for trial in self.trials]
         by_trial.step(range(1, self.nfev + 1), np.minimum.accumulate(errors), where="post")
         measure = "fitness" if self._examiner.fitness else "validation RMS error / spread"
-        by_size.set(xlabel="weights", ylabel=measure, xscale="log", yscale="log")
+        by_size.set(xlabel="weights", ylabel=measure, xscale="log")
+        by_trial.set(xlabel="candidates tried", ylabel=f"best {measure}")
+        low, high = steps[-1, 1], max(steps[0, 1], 1.3 * steps[-1, 1])
+        if high > 5 * low > 0:
+            by_size.set_yscale("log")
+            by_trial.set_yscale("log")
+        elif high > low:  # failed candidates would squeeze the rest into a line
+            by_size.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         by_size.legend(fontsize="small")
-        by_trial.set(xlabel="candidates tried", ylabel=f"best {measure}", yscale="log")
         return canvas
 
     def __repr__(self) -> str:

@@ -115,8 +115,12 @@ class Examiner:
         else:
             value = error = self.fitness_of(learner.network())
         factor = self.cost_of(learner.network()) if self.cost and value < math.inf else 1.0
-        penalty = (max(sum(learner.recipe.hidden), 1) * max(epochs, 1) ** 0.25) ** self.parsimony
-        return (penalty * value * factor if max(value, factor) < math.inf else math.inf), error
+        if math.isinf(max(value, factor)):
+            return math.inf, error
+        return self.penalty(learner.recipe, epochs) * value * factor, error
+
+    def penalty(self, recipe: Recipe, epochs: int) -> float:
+        return float((max(sum(recipe.hidden), 1) * max(epochs, 1) ** 0.25) ** self.parsimony)
 
     def cost_of(self, network: Network) -> float:
         return 1.0 if self.cost is None else _measure(self.cost, "cost", network)

@@ -127,7 +127,7 @@ def _history(training: dict[str, Any]) -> Figure:
 
 
 def _row(trial: Trial) -> dict[str, Any]:
-    settings = asdict(trial.recipe) | {"hidden": " x ".join(map(str, trial.recipe.hidden))}
+    settings = asdict(trial.recipe) | {"hidden": str(list(trial.recipe.hidden))}
     del settings["batch_size"]
     outcome = {key: getattr(trial, key) for key in ("epochs", "status", "error", "score")}
     return settings | {"weights": trial.size} | outcome
@@ -137,12 +137,12 @@ def _search_blocks(search: Search, folder: Path) -> Iterator[Block]:
     rows = [_row(trial) for trial in search.trials]
     write_table(folder / "trials.csv", {key: [row[key] for row in rows] for key in rows[0]})
     yield Heading("The search")
-    yield Plot(search.plot(), "Every candidate, before the best were polished.")
+    yield Plot(search.plot(), "The candidates, before the best were polished.")
     shown = ["weights", "hidden", "activation", "learning_rate", "momentum", "epochs", "error"]
     yield Grid(
         [key.replace("_", " ") for key in shown],
         [[row[key] for key in shown] for row in map(_row, search.front)],
-        "The front: each is better than all smaller candidates. To train one, give its `hidden`.",
+        "The front: each is better than all smaller candidates. The key hidden trains one of them.",
     )
 
 

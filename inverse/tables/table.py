@@ -224,7 +224,7 @@ class Table:
             return cells.to_dates(self._text(index), self.source.options.date_format)
         # Rows that were left out may be the ones that tell day from month.
         dates = self._whole.dates(self.columns[index])
-        return dates[self._whole.frame.index.get_indexer(self.frame.index)]
+        return np.asarray(dates[self._whole.frame.index.get_indexer(self.frame.index)])
 
     def _floats(self, index: int) -> Floats:
         column, options = self.frame.iloc[:, index], self.source.options

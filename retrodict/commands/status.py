@@ -53,7 +53,7 @@ def _closest_run(folder: "RunFolder", journal: Path) -> list[str]:
         if study.shared.model is None or find(study, str(folder.path)) is None:
             return []
         # With a stand-in for the model, none of the user's code is run.
-        unrun = {"model": External(name="external"), "constraints": []}
+        unrun = {"model": External.model_validate("external"), "constraints": []}
         problem = replace(study, shared=study.shared.model_copy(update=unrun)).problem
         entries = read_journal(journal)
     except (InputError, OSError):  # the study's files have moved on, or there is no journal

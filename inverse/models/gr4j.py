@@ -9,11 +9,10 @@ import numpy as np
 
 from inverse.models.model import Compiled, Model, Setting
 from inverse.problems.parameters import Parameter
-from metaheuristics.compiled import simd
+from metaheuristics.compiled import lanes, simd
 from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.compiled.kernels import kernel
 from metaheuristics.support.errors import InputError
-from nn_da.networks.compiled import lanes
 
 # Each day depends on the day before, so the SIMD axis is a group of candidates. Its width is a
 # constant, so that the compiler can tell the rows of the state apart.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from metaheuristics.compiled import simd
 from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.compiled.kernels import kernel
-from nn_da.networks.compiled.lanes import LANES
+from metaheuristics.compiled.lanes import LANES
 from nn_da.networks.compiled.passes import Layers, Tape, add_gradient, backward, forward
 from nn_da.networks.network import Network
 

@@ -2,13 +2,13 @@
 
 from metaheuristics.compiled import simd
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 
 ACTIVATIONS = ("linear", "tanh", "logistic", "gaussian", "softsign", "relu")
 LINEAR, TANH, LOGISTIC, GAUSSIAN, SOFTSIGN, RELU = range(len(ACTIVATIONS))
 
 
-@kernel
+@in_place
 def activate(kind: int, values: Floats, slopes: Floats, bends: Floats) -> None:
     """Replace each z in `values` by f(z), and put f'(z) in `slopes` and f''(z) in `bends`."""
     # Each kind has a loop of its own, because a branch inside would keep it from vectorising.

@@ -6,10 +6,10 @@
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place, kernel
+from metaheuristics.compiled.lanes import LANES
 from metaheuristics.compiled.simd import fma as fma
 from nn_da.networks.compiled.activations import activate
-from nn_da.networks.compiled.lanes import LANES
 from nn_da.networks.compiled.passes import Layers, Tape, backward, forward, new_tape
 
 FEW_ROWS = 4
@@ -81,7 +81,7 @@ def _predict_singly(
             y[row, j] = scaled * scaling[1, inputs + j] + scaling[0, inputs + j]
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _enter(scaling: Floats, x: Floats, start: int, tape: Tape) -> int:
     """Put the scaled rows from `start` on into the tape, and return how many there were."""
     count = min(LANES, len(x) - start)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats, Integers
-from metaheuristics.compiled.kernels import kernel
-from nn_da.networks.compiled.lanes import LANES
+from metaheuristics.compiled.kernels import in_place, kernel
+from metaheuristics.compiled.lanes import LANES
 from nn_da.networks.compiled.passes import (
     Layers,
     Tape,
@@ -129,7 +129,7 @@ def _tape_for(layers: Layers, examples: Examples) -> Tape:
     return tape
 
 
-@kernel
+@in_place
 def _compare(
     layers: Layers, parameters: Floats, examples: Examples, block: Integers, tape: Tape, out: Floats
 ) -> None:
@@ -148,7 +148,7 @@ def _compare(
                 out[channel, j, lane] = error * weights[target]
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _add_scaled(sums: Floats, factor: float, terms: Floats) -> None:
     for i in range(sums.size):
         sums[i] += factor * terms[i]

@@ -21,9 +21,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place, kernel
+from metaheuristics.compiled.lanes import LANES, add_product, load, spread, store, times, total
 from nn_da.networks.compiled.activations import ACTIVATIONS, activate
-from nn_da.networks.compiled.lanes import LANES, add_product, load, spread, store, times, total
 
 Layers = NDArray[np.void]
 LAYER = np.dtype(
@@ -90,7 +90,7 @@ def forward(layers: Layers, parameters: Floats, tape: Tape) -> None:
                 )
 
 
-@kernel
+@in_place
 def backward(layers: Layers, parameters: Floats, tape: Tape, to_inputs: bool) -> None:
     """Carry the deltas of the output neurons back to the hidden ones, and on request the inputs."""
     deltas = tape.deltas
@@ -109,7 +109,7 @@ def backward(layers: Layers, parameters: Floats, tape: Tape, to_inputs: bool) ->
                 store(deltas, (channel, source + i, 0), delta)
 
 
-@kernel(inline=True)
+@in_place(inline=True)
 def _through_activation(tape: Tape, first: int, stop: int) -> None:
     _, slopes, bends, deltas = tape
     for neuron in range(first, stop):
@@ -122,7 +122,7 @@ def _through_activation(tape: Tape, first: int, stop: int) -> None:
         store(deltas, (0, neuron, 0), by_value)
 
 
-@kernel
+@in_place
 def add_gradient(layers: Layers, tape: Tape, gradient: Floats) -> None:
     """After `backward`: add the derivative by each parameter, summed over the lanes."""
     values, _, _, deltas = tape
@@ -138,7 +138,7 @@ def add_gradient(layers: Layers, tape: Tape, gradient: Floats) -> None:
                     gradient[np.uint64(layer.weights + i * outputs + j)] += share
 
 
-@kernel
+@in_place
 def store_gradients(layers: Layers, tape: Tape, gradients: Floats, column: int) -> None:
     """After `backward`: write each lane's derivatives to `gradients[:, column + lane]`."""
     values, _, _, deltas = tape

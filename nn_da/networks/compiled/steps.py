@@ -3,13 +3,13 @@
 import math
 
 from metaheuristics.compiled.arrays import Floats
-from metaheuristics.compiled.kernels import kernel
+from metaheuristics.compiled.kernels import in_place
 
 SQUARES_MEMORY = 0.999
 EPSILON = 1e-8
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def adam_step(
     parameters: Floats,
     gradient: Floats,
@@ -29,7 +29,7 @@ def adam_step(
         gradient[i] = 0.0
 
 
-@kernel(simd=True)
+@in_place(simd=True)
 def momentum_step(
     parameters: Floats, gradient: Floats, velocity: Floats, learning_rate: float, momentum: float
 ) -> None:

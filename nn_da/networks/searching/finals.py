@@ -89,7 +89,9 @@ def crown(
         if distance < CLOSE * noise:
             break
     sound = [student for student in students if student[0] < math.inf]
-    _, entry, network = min(sound, key=lambda s: s[0]) if sound else (0, winner, winner.learner.refit())
+    _, entry, network = (
+        min(sound, key=lambda s: s[0]) if sound else (0, winner, winner.learner.refit())
+    )
     return entry, finished(examiner, entry, network)
 
 

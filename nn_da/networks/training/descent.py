@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
-from nn_da.networks.compiled.lanes import LANES
+from metaheuristics.compiled.lanes import LANES
 from nn_da.networks.compiled.losses import Rule, descend
 from nn_da.networks.training.trainer import Trainer
 

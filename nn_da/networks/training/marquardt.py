@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from metaheuristics.compiled.arrays import Floats
-from nn_da.networks.compiled.lanes import LANES
+from metaheuristics.compiled.lanes import LANES
 from nn_da.networks.compiled.losses import linearise
 from nn_da.networks.training.trainer import Trainer
 

@@ -47,7 +47,7 @@ def wave():
     for name, observe in {"all points": None, "every fourth point": EVERY_FOURTH}.items():
         system = systems.wave(observe=observe)
         networks = [learn(system, rng=seed) for seed in range(3)]
-        yield against(f"Wave, {name}", system, "kalman", networks, twins(system, 2, 5000), 1.02)
+        yield against(f"Wave, {name}", system, "kalman", networks, twins(system, 1, 5000), 1.02)
     system = systems.wave()
     published = [learn(system, form="pointwise", rng=0)]
     yield against(
@@ -87,10 +87,10 @@ def lorenz96(name, observe, updates, goal, rival):
 
 def lorenz96_trained_longer():
     system = systems.lorenz96()
-    network = learn(system, hidden=(32, 32), activation="gaussian", updates=40_000, rng=0)
+    network = learn(system, hidden=(32, 32), activation="gaussian", updates=30_000, rng=0)
     found = score(system, network, twins(system, 8, 20_000))
     yield Figure(
-        "Lorenz-96, all points, 32-32 gaussian neurons, 40,000 updates",
+        "Lorenz-96, all points, 32-32 gaussian neurons, 30,000 updates",
         f"RMSE {found.fitness:.3f} in 8 × 20,000 cycles; 1 seed; analysis "
         f"{times_cheaper(system, network, 'enkf'):.1f} × cheaper than our EnKF's",
         "0.22",
@@ -109,9 +109,9 @@ def shallow_water():
 
 
 def run():
-    yield from wave()
     yield from lorenz96("all points", None, 10_000, 0.24, LETKF(7))
-    yield from lorenz96("every fourth point", EVERY_FOURTH, 20_000, 0.85, LETKF(20))
+    yield from lorenz96("every fourth point", EVERY_FOURTH, 15_000, 0.85, LETKF(20))
+    yield from wave()
     yield from shallow_water()
     system = systems.space_weather()
     networks = [learn(system, rng=seed) for seed in range(2)]

@@ -77,8 +77,10 @@ def test_a_users_model_runs_against_a_different_truth(desk):
 
 def test_every_layout_of_the_readings_gives_the_same_arrays(desk, readings):
     shuffled = readings.sample(frac=1, random_state=0)
-    shuffled[["z", "time", "x", "y"]].to_csv("named.csv", index=False)
-    shuffled.set_axis(["Time (s)", "a", "b", "c"], axis=1).to_csv("ordered.csv", index=False)
+    shuffled[["z", "time", "x", "y"]].assign(quality=1).to_csv("named.csv", index=False)
+    shuffled.set_axis(["Time (s)", "a", "b", "c"], axis=1).assign(note="ok").to_csv(
+        "ordered.csv", index=False
+    )
     shuffled.melt("time").dropna().to_csv("long.csv", index=False)
     dates = pd.Timestamp("2024-02-28") + pd.to_timedelta(readings.time, "h").dt.round("s")
     readings.assign(time=dates).to_csv("dated.csv", index=False)

@@ -22,11 +22,13 @@ from nn_da.networks.training.recipe import Recipe
 
 SPACE = Space(
     layers=(1, 2),
-    neurons=(12, 32),
+    neurons=(20, 32),
     activations=("tanh", "gaussian"),
     learning_rate=(2e-3, 2e-2),
     momentum=(MOMENTUM, MOMENTUM),
 )
+# The search starts from what usually does well, as a point of SPACE: 28 gaussian neurons.
+FIRST_GUESS = (1, 8e-3, MOMENTUM, 0, 1, 28, 28)
 MAX_EVALS = 12
 BRIEF = 400  # a candidate's updates, or a tenth of the winner's if that is fewer
 WEIGHT_PRICE = 1e-5  # the share by which each weight must lower the error
@@ -75,6 +77,7 @@ def _search(
             objective,
             SPACE.bounds(),
             method=MPCA(particles=4, refine=False),
+            x0=FIRST_GUESS,
             max_evals=plan.max_evals or MAX_EVALS,
             vectorized=True,
             rng=rng,

@@ -29,7 +29,7 @@ class Observations(TableFile):
     """The time or date of `x0`. Default: one cycle before the first reading."""
     stations: Names | None = None
     """The system's stations in order, by their names in the file. Default: the names of the
-    variables that they read if the file uses those, and else all columns but the time."""
+    variables that they read if the file uses those, and else all other columns of numbers."""
     station: str | None = None
     """With a row for each reading: the column of stations, by name or by number from 0."""
     value: str | None = None
@@ -79,12 +79,13 @@ class Observations(TableFile):
 
         names = self._station_names(system)
         found = [index for index, name in enumerate(names) if name in table]
-        others = [c for c in table.columns if time is None or c != table.columns[table.index(time)]]
-        if self.stations:
+        taken = time and table.columns[table.index(time)]
+        others = [c for c in table.columns if c != taken and table.kind(c) == "number"]
+        if self.stations or len(found) == len(names):
             return table.numbers(names)
         if not found and len(others) == system.stations:
             return table.numbers(others)
-        if len(found) != len(others):
+        if not found or len(found) < len(others):
             raise InputError(
                 f"Cannot match the {len(others)} columns of {self.file.name} ({_some(others)}) to "
                 f"the system's {system.stations} stations ({_some(names)}). "

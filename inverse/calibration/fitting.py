@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inverse.calibration.fit import Fit
-from inverse.calibration.profiles.descent import Descent, descend, runs_per_round, slopes_at
+from inverse.calibration.profiles.alpha import Tradeoff
+from inverse.calibration.profiles.descent import descend, runs_per_round, slopes_at
 from inverse.calibration.search import Objective, Search
 from inverse.calibration.uncertainty import Uncertainty, judge, unjudged
 from inverse.problems.derivatives import SAMPLES, differentiable, jacobian, magnitudes
@@ -64,7 +65,7 @@ def calibrate(
         }
         search = Search(problem, run, run.seed(rng), max_evals or math.inf, objective, options)
         if search.penalty and objective is None:
-            return _fit(search, *_regularise(search, method, start))
+            return _regularise(search, method, start)
         if search.penalty.automatic.any():
             raise InputError("With your own objective, give each regulariser its alpha.")
         return _fit(search, _optimise(search, method, start))
@@ -108,68 +109,42 @@ def _optimise(search: Search, method: Method, start: Floats | None) -> Uncertain
     return unjudged(problem, search.likelihood.estimated(outputs, fitted), theta)
 
 
-def _regularise(
-    search: Search, method: Method, start: Floats | None
-) -> tuple[Uncertainty, Descent]:
+def _regularise(search: Search, method: Method, start: Floats | None) -> Fit:
     """Descend, which also settles α. Then let the optimiser search the box under that α."""
-    problem, needed = search.problem, runs_per_round(search) + 1
-    if search.budget < needed:
-        raise InputError(f"A profile of this size needs max_evals of at least {needed:,}.")
+    problem, space, needed = search.problem, search.problem.parameters, runs_per_round(search) + 1
     automatic = isinstance(method, Auto)
+    if search.budget < (least := needed if automatic else 3 * needed):
+        raise InputError(f"A profile of this size needs max_evals of at least {least:,}.")
     search.begin(start)
-    descent = descend(search)
-    integers = (problem.parameters.integer & problem.parameters.free).any()
-    if search.left > 2 * needed and (not automatic or integers or not descent.linear):
-        before = search.cost
-        if automatic:
-            share = (
-                PROFILE_SEARCH * problem.parameters.size if search.budget == math.inf else math.inf
-            )
-            search.explore(method, search.theta, min(share, (search.left - needed) / 2))
-            if search.cost < before * (1 - 1e-4):
-                descent = descend(search)
-        else:
-            search.explore(method, start, search.left - needed)
-            descent = descent._replace(
-                jacobian=descent.jacobian if descent.linear else slopes_at(search)
-            )
-    theta = search.theta
-    stiffness = search.penalty.stiffness(theta, search.weights)
-    found = judge(problem, search.likelihood, theta, search.outputs, descent.jacobian, stiffness)
-    return found, descent if automatic or not search.result else descent._replace(history=[])
+    tradeoff, slopes, linear = descend(search, keep=0 if automatic else 2 * needed)
+    if not automatic:
+        search.course = search.course._replace(stage="")
+        search.explore(method, start, search.left - needed)
+        slopes = slopes if linear else slopes_at(search)
+    elif search.left > 2 * needed and (not linear or (space.integer & space.free).any()):
+        share = PROFILE_SEARCH * space.size if search.left == math.inf else (search.left - needed) / 2
+        if search.explore(method, search.theta, share):
+            tradeoff, slopes, _ = descend(search)
+    stiffness = search.penalty.stiffness(search.theta, search.weights)
+    found = judge(problem, search.likelihood, search.theta, search.outputs, slopes, stiffness)
+    return _fit(search, found, tradeoff)
 
 
-def _fit(search: Search, uncertainty: Uncertainty, descent: Descent | None = None) -> Fit:
-    result, units = search.result, search.units
-    if descent and descent.history:
-        history, success, stage = np.array(descent.history), descent.converged, "gauss-newton"
-        message = "Converged." if success else "The descent had not converged."
-    else:
-        assert result is not None
-        history, success, stage, message = (
-            result.history,
-            result.success,
-            result.stage,
-            result.message,
-        )
+def _fit(search: Search, uncertainty: Uncertainty, tradeoff: Tradeoff | None = None) -> Fit:
+    names, alphas = [part.name for part in search.penalty.parts], search.weights * search.units
+    cut_short = search.budget < math.inf and uncertainty.shortfall > 1
     return Fit(
         problem=search.problem,
         x=search.theta,
-        fun=search.cost * units,
+        fun=search.cost * search.units,
         simulated=search.outputs.reshape(search.problem.observed.shape),
         uncertainty=uncertainty,
-        alpha={
-            p.name: float(w * units)
-            for p, w in zip(search.penalty.parts, search.weights, strict=True)
-        },
-        tradeoff=descent.tradeoff if descent else None,
+        alpha=dict(zip(names, alphas.tolist(), strict=True)),
+        tradeoff=tradeoff,
         optima=_rivals(search, uncertainty),
         nfev=search.run.count,
         failures=search.run.failures,
-        success=bool(success and (uncertainty.shortfall < 1 or search.budget == math.inf)),
-        message=message,
-        stage=stage,
-        history=history * [1, units],
+        **search.course._asdict() | {"success": search.course.success and not cut_short},
     )
 
 

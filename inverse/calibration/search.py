@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from metaheuristics.support.errors import InputError, RunError
 Objective = Callable[[Floats, Floats], float]
 MAX_REWEIGHTINGS = 30
 START_TRIES = 30
+GAIN = 1e-4  # relative: a smaller one is the same optimum again
 
 
 def search_bounds(space: Space) -> list[Real | Integer]:
@@ -35,6 +36,15 @@ def search_bounds(space: Space) -> list[Real | Integer]:
         else:
             bounds.append(Real(low, high, log=unknown.log))
     return bounds
+
+
+class Course(NamedTuple):
+    """How the best point was reached. See `Fit`."""
+
+    stage: str
+    history: Floats
+    success: bool
+    message: str
 
 
 @dataclass
@@ -56,6 +66,7 @@ class Search:
         self.outputs = np.empty(0)  # of the run at theta
         self.result: Result | None = None  # of the last search of the whole box
         self.explored = self.likelihood  # under which that search ran
+        self.course = Course("", np.empty((0, 2)), False, "")
 
     @property
     def left(self) -> float:
@@ -100,9 +111,17 @@ class Search:
             costs += (part**2).sum(axis=1)
         return np.where(np.isfinite(costs), costs, np.inf)
 
-    def explore(self, method: Any, x0: Floats | None, max_evals: float = math.inf) -> None:
-        """Search the whole box."""
-        self.result, self.explored = self._optimise(method, x0, max_evals), self.likelihood
+    def explore(self, method: Any, x0: Floats | None, max_evals: float = math.inf) -> bool:
+        """Search the whole box, and say whether that found something new."""
+        before, spent = self.cost if self.course.stage else math.inf, self.run.count
+        found = self._optimise(method, x0, max_evals)
+        self.result, self.explored = found, self.likelihood
+        # A search from the best point that only finds it again has nothing to tell.
+        gained = before == math.inf or self.cost < before * (1 - GAIN)
+        if gained:
+            history = found.history * [1, self.units] + [spent, 0]
+            self.course = Course(found.stage, history, found.success, found.message)
+        return gained
 
     def reweigh(self, keep: float) -> None:
         """Estimate the noise and refit, in turns, until they agree or only `keep` runs are left."""

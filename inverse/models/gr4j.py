@@ -48,7 +48,7 @@ class GR4J(Model):
             "x1": Parameter((10, 3000), log=True, unit="mm"),
             "x2": Parameter((-10, 10), unit="mm/day"),
             "x3": Parameter((1, 1000), log=True, unit="mm"),
-            "x4": Parameter((0.5, 10), log=True, unit="days"),
+            "x4": Parameter((0.5, 10), log=False, unit="days"),  # each day may hold an optimum
         }
 
     def bind(self, setting: Setting) -> Compiled:

@@ -10,6 +10,7 @@ from metaheuristics.compiled.arrays import Floats
 DECADES = range(10, -13, -1)  # either side of the α at which penalty and misfit curve alike
 FINE_STEPS = (0.75, 0.5, 0.25, -0.25, -0.5, -0.75)
 GCV_CAUTION = 1.4  # plain GCV now and then prefers a wildly rough profile; this factor cures it
+CHANCE = 3.5  # standard deviations by which a fall in χ² must exceed what noise would give
 SPARE_OBSERVATIONS = 20  # enough to tell that the stated noise is too low
 
 
@@ -86,8 +87,9 @@ def _discrepancy(misfit: Floats, fitted: Floats, count: int) -> int:
     variance = misfit[-1] / spare if spare >= SPARE_OBSERVATIONS else 1.0
     if variance < 1 + 3 * np.sqrt(2 / max(spare, 1)):
         variance = 1.0
-    allowed = misfit + variance * (fitted + 2 * np.sqrt(2 * np.maximum(fitted, 0)))
-    return int(np.argmax(misfit <= np.minimum.accumulate(allowed[::-1])[::-1]))
+    extra = np.maximum(fitted - fitted[:, None], 0)  # parameters that the rougher fit has more
+    beaten = misfit[:, None] - misfit > variance * (extra + CHANCE * np.sqrt(2 * extra) + 1)
+    return int(np.argmin(np.triu(beaten).any(axis=1)))
 
 
 def _gcv(misfit: Floats, fitted: Floats, count: int) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from inverse.calibration.profiles.alpha import Tradeoff, choose
 from inverse.calibration.profiles.linearised import Linearised
-from inverse.calibration.search import Search, settled
+from inverse.calibration.search import Course, Search, settled
 from inverse.problems.derivatives import Jacobian, differences, differentiable
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.support.errors import RunError
@@ -22,16 +22,14 @@ class Descent(NamedTuple):
     tradeoff: Tradeoff | None  # None if every α was given
     jacobian: Jacobian  # at the last point but one
     linear: bool  # the first tangent was exact, so the problem is convex and this is its optimum
-    converged: bool
-    history: list[tuple[int, float]]
 
 
 def runs_per_round(search: Search) -> int:
     return 2 * len(differentiable(search.problem)) + HALVINGS
 
 
-def descend(search: Search) -> Descent:
-    """Go downhill from `search.theta`, and leave the weights of the penalty in `search`."""
+def descend(search: Search, keep: int = 0) -> Descent:
+    """Go downhill from `search.theta`, setting the penalty's weights, and `keep` some runs."""
     history, jacobian, linear, converged = [], None, True, False
     with track("regularising") as update:
         for _ in range(MAX_ROUNDS):
@@ -48,14 +46,16 @@ def descend(search: Search) -> Descent:
                 _size(search, part, fitted) for part in (search.outputs - outputs - change, change)
             )
             linear &= whole and surprise < CONVERGED
-            history.append((search.run.count, search.cost))
+            history.append((search.run.count, search.cost * search.units))
             update(search.run.count, history[-1][1])
             still = moved < CONVERGED or (linear and not likelihood.loss)
             converged = still and settled(likelihood, search.likelihood)
-            if converged or search.left < runs_per_round(search):
+            if converged or search.left - keep < runs_per_round(search):
                 break
     assert jacobian is not None
-    return Descent(tradeoff, jacobian, linear, converged, history)
+    message = "The descent has converged." if converged else "The descent had not converged."
+    search.course = Course("gauss-newton", np.array(history), converged, message)
+    return Descent(tradeoff, jacobian, linear)
 
 
 def slopes_at(search: Search) -> Jacobian:

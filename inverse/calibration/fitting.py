@@ -122,7 +122,9 @@ def _regularise(search: Search, method: Method, start: Floats | None) -> Fit:
         search.explore(method, start, search.left - needed)
         slopes = slopes if linear else slopes_at(search)
     elif search.left > 2 * needed and (not linear or (space.integer & space.free).any()):
-        share = PROFILE_SEARCH * space.size if search.left == math.inf else (search.left - needed) / 2
+        share = (
+            PROFILE_SEARCH * space.size if search.left == math.inf else (search.left - needed) / 2
+        )
         if search.explore(method, search.theta, share):
             tradeoff, slopes, _ = descend(search)
     stiffness = search.penalty.stiffness(search.theta, search.weights)

@@ -114,10 +114,10 @@ class Assimilator:
             self.analysis = self._filter.mean
             if math.isfinite(self.analysis.dot(self.analysis)):
                 return
-        except np.linalg.LinAlgError as error:
+        except (np.linalg.LinAlgError, FloatingPointError) as error:
             cause = str(error)
-        if not np.isfinite(observation.innovations(self.forecast[:, None])).all():
-            cause = "the observation operator returned NaN or infinity"
+        if not self.system.observer.is_linear:
+            cause += ". Check that the observation operator is finite for states near the forecast"
         raise RunError(f"The analysis of {self.method.name} failed in cycle {self.cycle}: {cause}.")
 
 

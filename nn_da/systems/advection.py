@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import circulant
 
+from metaheuristics.compiled.arrays import Floats
 from nn_da.assimilation.model.checks import count
-from nn_da.assimilation.model.dynamics import Linear
+from nn_da.assimilation.model.dynamics import Dynamics
 from nn_da.assimilation.model.grid import Grid
 from nn_da.assimilation.model.noise import Correlated
 from nn_da.assimilation.model.system import System
@@ -19,11 +19,9 @@ def wave(size: int = 128, courant: float = 0.5, width: float = 6.0, **changes: A
     point is observed every 10 steps.
     """
     size = count(size, "size", least=3)
-    half_step = 0.5j * courant * np.sin(2 * np.pi * np.fft.rfftfreq(size))
-    step = circulant(np.fft.irfft((1 - half_step) / (1 + half_step), size))
     phase = np.clip((np.arange(size) - size / 4) / width, -100, 100)
     return System(
-        Linear(step, dt=courant),
+        _CrankNicolson(size, courant),
         x0=np.cosh(phase) ** -2,
         observation_noise=0.1,
         model_noise=Correlated(0.02, length=4),
@@ -32,3 +30,18 @@ def wave(size: int = 128, courant: float = 0.5, width: float = 6.0, **changes: A
         dt=courant,
         grid=Grid(size, fields=["η"]),
     ).replace(**changes)
+
+
+class _CrankNicolson(Dynamics):
+    """With centred differences on a ring, a step only turns the phase of each Fourier mode."""
+
+    def __init__(self, size: int, courant: float) -> None:
+        self.dt = courant
+        self._turns = -2j * np.arctan(courant / 2 * np.sin(2 * np.pi * np.fft.rfftfreq(size)))
+
+    def advance(self, states: Floats, steps: int) -> Floats:
+        modes = np.fft.rfft(states, axis=0) * np.exp(steps * self._turns)[:, None]
+        return np.ascontiguousarray(np.fft.irfft(modes, len(states), axis=0))
+
+    def adjoint(self, states: Floats, gradients: Floats, steps: int) -> Floats:
+        return self.advance(gradients, -steps)

@@ -74,6 +74,8 @@ class _Window(Filter):
             method="L-BFGS-B",
             options={"maxiter": self._settings.iterations, "ftol": TOLERANCE},
         )
+        if not math.isfinite(best.fun):
+            raise FloatingPointError("its cost is NaN or infinite")
         self._fitted = self._start + size * self._background.colour(best.x[:, None])
         self.mean = self._path(self._fitted)[-1][:, 0]
 

@@ -1,5 +1,6 @@
 """A trained network as the analysis step."""
 
+import itertools
 import os
 from dataclasses import asdict
 from typing import Any, Protocol
@@ -89,12 +90,14 @@ class Analysis:
     def __init__(self, analyser: Analyser, system: System, members: int = 1) -> None:
         network = analyser.network
         self._wiring = wiring = Wiring(analyser.stencil, system, members)
-        expected = [*wiring.input_names, *wiring.output_names]
-        for name in sorted({*network.input_names, *network.output_names} ^ {*expected})[:1]:
-            raise InputError(
-                "The analyser was trained for other fields, stations or axes than this system's: "
-                f"only {'the system' if name in expected else 'the analyser'} has {name!r}."
-            )
+        has = [*network.input_names, "the outputs", *network.output_names]
+        needs = [*wiring.input_names, "the outputs", *wiring.output_names]
+        for own, needed in itertools.zip_longest(has, needs):
+            if own != needed:
+                raise InputError(
+                    "The analyser was trained for other fields, stations or axes than this "
+                    f"system's: it has {own!r} where the system needs {needed!r}."
+                )
         self._predictor = analyser.predictor
         layers = network.layers
         self._network = layers, network.parameters, kernels.scaling_of(network), new_tape(layers, 1)

@@ -6,6 +6,7 @@ A channel holds the stations that read the same field. `taps` index the flattene
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -62,8 +63,8 @@ class Wiring:
         self.stencil, self.system, self.members = stencil, system, members
         grid, points = system.grid, system.grid.points
         self.reach = (2 * stencil.radius + 1) ** len(grid.shape)
-        if self.reach > MAX_INPUTS:
-            raise InputError(f"A radius of {stencil.radius} gives over {MAX_INPUTS:,} inputs.")
+        if max(self.reach, stencil.memory) > MAX_INPUTS:
+            raise InputError(f"{stencil} gives over {MAX_INPUTS:,} inputs.")
         self.channels, self.channel_of = _channels(system)
         block = len(self.channels) * points
         places = self.channel_of * points + system.observer.sites % points
@@ -98,7 +99,7 @@ class Wiring:
     def _tap(
         self,
         kind: str,
-        names: tuple[str, ...] | list[str],
+        names: Sequence[str],
         first_row: int,
         radius: int,
         repeat_edge: bool = False,

@@ -236,6 +236,13 @@ def test_a_model_that_blows_up_is_named_with_its_cycle(name):
         assimilate(system, np.arange(1.0, 9), name, rng=0)
 
 
+@pytest.mark.parametrize("name", ["nudging", "3dvar", "4dvar", "ekf", "enkf", "particle"])
+def test_an_operator_that_returns_nan_is_named_with_its_cycle(name):
+    system = System(lambda x: x - 1, [2.5], 0.01, observe=np.sqrt, vectorized=True)
+    with pytest.raises(RunError, match=r"failed in cycle 3.*observation operator"):
+        assimilate(system, [1.5**0.5, 0.5**0.5, 0.0], name, rng=0)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

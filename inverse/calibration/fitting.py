@@ -146,7 +146,7 @@ def _fit(search: Search, uncertainty: Uncertainty, tradeoff: Tradeoff | None = N
         optima=_rivals(search, uncertainty),
         nfev=search.run.count,
         failures=search.run.failures,
-        **search.course._asdict() | {"success": search.course.success and not cut_short},
+        **search.course._replace(success=search.course.success and not cut_short)._asdict(),
     )
 
 

@@ -10,7 +10,7 @@ from metaheuristics.compiled.arrays import Floats
 DECADES = range(10, -13, -1)  # either side of the α at which penalty and misfit curve alike
 FINE_STEPS = (0.75, 0.5, 0.25, -0.25, -0.5, -0.75)
 GCV_CAUTION = 1.4  # plain GCV now and then prefers a wildly rough profile; this factor cures it
-CHANCE = 3.5  # standard deviations by which a fall in χ² must exceed what noise would give
+CHANCE = 5.0  # standard deviations by which a fall in χ² must exceed what noise would give
 SPARE_OBSERVATIONS = 20  # enough to tell that the stated noise is too low
 
 

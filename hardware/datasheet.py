@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,8 @@ def datasheet(firmware: Firmware) -> str:
     for title, header, rows, note in listings(firmware):
         table = [map(_cell, header), ["---"] * len(header), *(map(_cell, row) for row in rows)]
         lines += ["", f"## {title}", "", *(f"| {' | '.join(row)} |" for row in table), "", note]
+    lines += ["", "## What to run next, from this folder", ""]
+    lines += [f"    {' '.join(command.splitlines())}" for command in firmware.commands(Path())]
     return "\n".join(lines) + "\n"
 
 

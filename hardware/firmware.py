@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from hardware.boards.bitstream import Routed, bitstream_name
 from hardware.fixed.design import Design
 from hardware.folder import publish
-from hardware.hls.vendor import commands
+from hardware.hls import vendor
 from hardware.host.driver import Device
 from hardware.host.ports import INTERFACE, Answer
 from hardware.workshop import Workshop
@@ -58,16 +58,21 @@ class Firmware:
     @property
     def next_steps(self) -> list[str]:
         """The shell commands that program the board, or run the vendor's tools."""
+        return self.commands(self.folder)
+
+    def commands(self, folder: Path) -> list[str]:
+        """`next_steps`, for a copy of the build in another folder."""
+
+        def quoted(*parts: str) -> str:
+            return shlex.quote(str(folder.joinpath(*parts)))
+
         steps = []
         if board := self.workshop.board:
-            steps.append(f"{board.program} {shlex.quote(str(self.bitstream))}")
-            steps.append(f"cd {shlex.quote(str(self.folder))} && python -m host /dev/ttyUSB0")
+            steps.append(f"{board.program} {quoted('rtl', bitstream_name(board))}")
+            steps.append(f"(cd {quoted()} && python -m host /dev/ttyUSB0)")
         for name, report in self.vendor_reports.items():
-            remaining = commands(self.workshop.projects[name])[bool(report) :]
-            if remaining and not board:
-                steps.append(
-                    " && ".join([f"cd {shlex.quote(str(self.folder / name))}", *remaining])
-                )
+            if remaining := vendor.commands(self.workshop.projects[name], synthesised=bool(report)):
+                steps.append(f"(cd {quoted(name)} && {' && '.join(remaining)})")
         return steps
 
     def simulate(self, x: ArrayLike, engine: str = "model") -> Floats:

@@ -31,12 +31,15 @@ def render(template: str, **values: object) -> str:
     return _templates.get_template(template).render(values)
 
 
+def ending(log: str) -> str:
+    return "\n".join(log.strip().splitlines()[-LOG_LINES:])
+
+
 class ToolError(RunError):
     """A tool ended with an error. `log` is all that it printed."""
 
     def __init__(self, job: str, status: int, log: str) -> None:
-        ending = "\n".join(log.strip().splitlines()[-LOG_LINES:])
-        super().__init__(f"While {job}, a tool ended with status {status}:\n{ending}")
+        super().__init__(f"While {job}, a tool ended with status {status}:\n{ending(log)}")
         self.log = log
 
 
@@ -75,7 +78,9 @@ def find_compiler() -> str:
 
 
 def compile_program(job: str, arguments: Sequence[str | Path], folder: Path, program: Path) -> None:
-    run_tool(job, [find_compiler(), "-O1", "-w", *arguments, "-o", program], folder)
+    run_tool(
+        job, [find_compiler(), "-O1", "-fwhole-program", "-w", *arguments, "-o", program], folder
+    )
 
 
 def write_words(path: Path, words: Integers) -> None:

@@ -2,8 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from itertools import product
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,7 +45,14 @@ def quantise(
     tolerances = absolute_tolerances(network, tolerance, relative)
     if guarantee == "proved":
         return narrowest(network, tolerances)
-    return _narrowest_on_samples(network, tolerances, sample_inputs(network, SAMPLES, rng))
+    x = sample_inputs(network, SAMPLES, rng)
+    exact = network.predict(x)
+
+    def sampled_errors(design: Design) -> Floats:
+        measured = np.abs(design.predict(x) - exact).max(axis=0)
+        return np.asarray(np.minimum(measured / SAMPLED_MARGIN, design.bounds))
+
+    return narrowest(network, tolerances, sampled_errors)
 
 
 def with_ranges(network: Network, ranges: ArrayLike | None) -> Network:
@@ -92,17 +100,22 @@ def absolute_tolerances(network: Network, tolerance: Tolerance, relative: bool) 
 
 
 def sample_inputs(network: Network, count: int, rng: Seed) -> Floats:
-    """Rows within the ranges, of which every fourth is a corner."""
+    """Random rows within the ranges. Every fourth is a corner, until there are no more."""
     low, high = input_ranges(network).T
     shares = np.random.default_rng(rng).random((count, len(low)))
-    shares[::4] = shares[::4].round()
+    if 4 << len(low) <= count:
+        shares[: 4 << len(low) : 4] = list(product((0, 1), repeat=len(low)))
+    else:
+        shares[::4] = shares[::4].round()
     return np.asarray((low + shares * (high - low)).clip(low, high))
 
 
-def narrowest(network: Network, tolerances: Floats) -> Design:
+def narrowest(
+    network: Network, tolerances: Floats, errors: Callable[[Design], Floats] = attrgetter("bounds")
+) -> Design:
     """Meet the tolerances, then take bits away, the cheapest first, until none can be spared."""
     widest, design = _widest(network, tolerances)
-    _refuse_unreachable(network, design.bounds, tolerances)
+    _refuse_unreachable(network, errors(design), tolerances)
 
     def share(source: Source) -> float:
         return float((design.errors[source] / tolerances).max())
@@ -113,7 +126,7 @@ def narrowest(network: Network, tolerances: Floats) -> Design:
         spare = -math.log2(share(source) * len(widest) + TINY)
         bits[source] = min(max(most - math.floor(spare), MIN_BITS), most)
     design = describe(network, bits, tolerances)
-    while (design.bounds > tolerances).any():
+    while (errors(design) > tolerances).any():
         bits[max((source for source in bits if bits[source] < widest[source]), key=share)] += 1
         design = describe(network, bits, tolerances)
 
@@ -121,31 +134,12 @@ def narrowest(network: Network, tolerances: Floats) -> Design:
     while candidates := [source for source in candidates if bits[source] > MIN_BITS]:
         source = min(candidates, key=share)
         trial = describe(network, bits | {source: bits[source] - 1}, tolerances)
-        if (trial.bounds <= tolerances).all():
+        if (errors(trial) <= tolerances).all():
             design = trial
             bits[source] -= 1
         else:
             candidates.remove(source)
     return design
-
-
-def _narrowest_on_samples(network: Network, tolerances: Floats, x: Floats) -> Design:
-    """Let the bound double for as long as the errors on x stay within the tolerances."""
-    exact = network.predict(x)
-
-    def needed(design: Design) -> Floats:
-        sampled = np.abs(design.predict(x) - exact).max(axis=0) / SAMPLED_MARGIN
-        return np.asarray(np.minimum(sampled, design.bounds))
-
-    design = _widest(network, tolerances)[1]
-    _refuse_unreachable(network, needed(design), tolerances)
-    allowed = np.maximum(tolerances, design.bounds)
-    for doublings in range(MAX_BITS):
-        narrower = narrowest(network, allowed * 2**doublings)
-        if (needed(narrower) > tolerances).any():
-            break
-        design = narrower
-    return replace(design, tolerances=tolerances)
 
 
 def _widest(network: Network, tolerances: Floats) -> tuple[dict[Source, int], Design]:

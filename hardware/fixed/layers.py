@@ -67,6 +67,11 @@ class Meaning(NamedTuple):
     low: Floats
     high: Floats
 
+    @property
+    def span(self) -> Floats:
+        """How far the words reach on each side of the centre."""
+        return np.abs(self.step) * 2.0 ** (self.bits - 1)
+
 
 class LocalErrors(NamedTuple):
     """Per neuron, the most that a layer adds to the error of what it is given."""
@@ -89,50 +94,6 @@ class Widths(NamedTuple):
     table: int
 
 
-def quantise_layer(
-    weights: Floats, biases: Floats, activation: str, given: Meaning, widths: Widths
-) -> tuple[Layer, Meaning, LocalErrors]:
-    """The integer layer, the meaning of its output words, and its errors."""
-    curve, ones = CURVES[activation], np.ones(len(biases))
-    low, high, swing, roundoff = _sum_ranges(weights, biases, given)
-    if isinstance(curve, Saturating):
-        fit = fit_table(curve, max(-low.min(), high.max()), widths.sums, widths.table)
-        table, sum_bits, table_error = fit.table, fit.table.input_bits, fit.error
-        centre, step = 0 * ones, fit.reach / 2 ** (sum_bits - 1) * ones
-        result = (widths.table, fit.centre * ones, fit.step * ones)
-    else:
-        table, sum_bits, table_error = None, widths.sums, 0.0
-        span = np.maximum(-low, high) if activation == "relu" else (high - low) / 2
-        # A neuron that hardly moves must not get weights that dwarf the others'.
-        step = np.maximum(span, swing) / (2 ** (sum_bits - 1) - 1)
-        centre = -step / 2 if activation == "relu" else (low + high) / 2  # relu's 0 is word 0
-        result = (sum_bits, centre, step)
-
-    exact_weights = weights * given.step[:, None] / step
-    exact_biases = ((given.centre + given.step / 2) @ weights + biases - centre) / step
-    largest_word = 2.0 ** (given.bits - 1)
-    if (np.abs(exact_weights).sum(axis=0) * largest_word + np.abs(exact_biases)).max() > 2**60:
-        raise TooWide
-    shift = _shift(exact_weights, widths.weights)
-    whole_weights, weight_errors = _round(exact_weights, shift)
-    whole_biases, bias_errors = _round(exact_biases, BIAS_SHIFT)
-    layer = Layer(
-        whole_weights, whole_biases, shift, activation, table, given.bits, sum_bits, result[0]
-    )
-
-    by_weights = weight_errors.sum(axis=0) * largest_word * step
-    by_sums = (bias_errors + 0.5) * step
-    low, high = low - by_weights - by_sums, high + by_weights + by_sums
-    least, greatest = curve.extremes(0, low, high)
-    return (
-        layer,
-        Meaning(*result, least - table_error, greatest + table_error),
-        LocalErrors(
-            by_weights, by_sums, roundoff, table_error * ones, curve.extremes(1, low, high)
-        ),
-    )
-
-
 class TooWide(InputError):
     """The sums, before they saturate, would not fit the integer model."""
 
@@ -140,16 +101,69 @@ class TooWide(InputError):
         return "The network's sums are too large for fixed point. Narrow the input ranges."
 
 
-def _sum_ranges(
-    weights: Floats, biases: Floats, given: Meaning
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Per sum: its least and greatest value, the most that one word moves it, float64's error."""
-    spans = np.abs(given.step) * 2.0 ** (given.bits - 1)
-    sizes = np.abs(given.centre) + spans
+def quantise_layer(
+    weights: Floats, biases: Floats, activation: str, given: Meaning, widths: Widths
+) -> tuple[Layer, Meaning, LocalErrors]:
+    """The integer layer, the meaning of its output words, and its errors."""
+    curve, ones = CURVES[activation], np.ones(len(biases))
+    low, high, roundoff = _sum_ranges(weights, biases, given)
+    if isinstance(curve, Saturating):
+        fit = fit_table(curve, max(-low.min(), high.max()), widths.sums, widths.table)
+        table, table_error, bits = fit.table, fit.error * ones, fit.table.input_bits
+        sums = Meaning(bits, 0 * ones, fit.reach / 2 ** (bits - 1) * ones, low, high)
+        result = Meaning(widths.table, fit.centre * ones, fit.step * ones, low, high)
+    else:
+        table, table_error = None, 0 * ones
+        result = sums = _unbounded_sums(weights, activation, given, widths.sums, low, high)
+
+    shift, whole_weights, whole_biases, by_weights, by_sums = _round_parameters(
+        weights, biases, given, sums, widths.weights
+    )
+    low, high = low - by_weights - by_sums, high + by_weights + by_sums
+    least, greatest = curve.extremes(0, low, high)
+    layer_widths = given.bits, sums.bits, result.bits
+    return (
+        Layer(whole_weights, whole_biases, shift, activation, table, *layer_widths),
+        result._replace(low=least - table_error, high=greatest + table_error),
+        LocalErrors(by_weights, by_sums, roundoff, table_error, curve.extremes(1, low, high)),
+    )
+
+
+def _sum_ranges(weights: Floats, biases: Floats, given: Meaning) -> tuple[Floats, Floats, Floats]:
+    """Per sum: its least value, its greatest, and float64's error in it."""
+    sizes = np.abs(given.centre) + given.span
     roundoff = (len(weights) + 16) * EPSILON * (sizes @ np.abs(weights) + np.abs(biases)) + TINY
     middle = (given.low + given.high) / 2 @ weights + biases
     radius = (given.high - given.low) / 2 @ np.abs(weights) + roundoff
-    return middle - radius, middle + radius, np.abs(weights.T * spans).max(axis=1), roundoff
+    return middle - radius, middle + radius, roundoff
+
+
+def _unbounded_sums(
+    weights: Floats, activation: str, given: Meaning, bits: int, low: Floats, high: Floats
+) -> Meaning:
+    """Words that cover the whole range of each sum, for a relu or linear layer."""
+    span = np.maximum(-low, high) if activation == "relu" else (high - low) / 2
+    # A neuron that hardly moves must not get weights that dwarf the others'.
+    span = np.maximum(span, np.abs(weights.T * given.span).max(axis=1))
+    step = span / (2 ** (bits - 1) - 1)
+    centre = -step / 2 if activation == "relu" else (low + high) / 2  # relu's zero is word 0
+    return Meaning(bits, centre, step, low, high)
+
+
+def _round_parameters(
+    weights: Floats, biases: Floats, given: Meaning, sums: Meaning, bits: int
+) -> tuple[int, Integers, Integers, Floats, Floats]:
+    """The shift, weights and biases from words to words; the errors by weights, and by sums."""
+    exact_weights = weights * given.step[:, None] / sums.step
+    exact_biases = ((given.centre + given.step / 2) @ weights + biases - sums.centre) / sums.step
+    largest_word = 2.0 ** (given.bits - 1)
+    if (np.abs(exact_weights).sum(axis=0) * largest_word + np.abs(exact_biases)).max() > 2**60:
+        raise TooWide
+    shift = _shift(exact_weights, bits)
+    whole_weights, weight_errors = _round(exact_weights, shift)
+    whole_biases, bias_errors = _round(exact_biases, BIAS_SHIFT)
+    by_weights = weight_errors.sum(axis=0) * largest_word * sums.step
+    return shift, whole_weights, whole_biases, by_weights, (bias_errors + 0.5) * sums.step
 
 
 def _shift(weights: Floats, bits: int) -> int:

@@ -111,7 +111,7 @@ def write_project(design: Design, project: Project, vectors: Integers, folder: P
 def compile_project(design: Design, project: Project, folder: Path, program: Path) -> Simulator:
     """Compile the project's own sources and testbench, as one unit so as to parse ap_types once."""
     sources = [f"-includefirmware/{top}.cpp" for top in dict.fromkeys([NAME, project.top])]
-    arguments = ["-std=c++14", "-Ifirmware/ap_types", *sources, f"{NAME}_test.cpp"]
+    arguments = ["-std=c++11", "-Ifirmware/ap_types", *sources, f"{NAME}_test.cpp"]
     compile_program("compiling the C simulation", arguments, folder, program)
     return Simulator(program, len(design.ports.step) + 1)
 

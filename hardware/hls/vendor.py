@@ -1,14 +1,14 @@
 """Running AMD's tools on a project, where they are installed."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hardware.hls.project import Project
-from hardware.tools import read_words, run_tool
+from hardware.tools import ending, read_words, run_tool
 from metaheuristics.support.errors import RunError, require
 
 VIVADO_OPTIONS = "reset=1 csim=1 synth=1 cosim=1 validation=1 export=1"
@@ -21,9 +21,9 @@ def synthesis_command(project: Project) -> list[str]:
     return ["vitis-run", "--mode", "hls", "--tcl", "build_prj.tcl"]
 
 
-def commands(project: Project) -> list[str]:
-    """The commands for a user to run in the project's folder."""
-    steps = [shlex.join(synthesis_command(project))]
+def commands(project: Project, synthesised: bool) -> list[str]:
+    """The commands that are left for a user to run in the project's folder."""
+    steps = [] if synthesised else [shlex.join(synthesis_command(project))]
     if project.board:
         steps.append("vivado -mode batch -source design.tcl")
     if project.board and project.board.startswith("alveo"):
@@ -31,25 +31,30 @@ def commands(project: Project) -> list[str]:
     return steps
 
 
-def synthesise(project: Project, folder: Path) -> dict[str, Any] | None:
+def synthesise(project: Project, folder: Path) -> dict[str, float] | None:
     """Run the vendor's tool and check its results. Its report, or None if it is not on PATH."""
     command = synthesis_command(project)
     if shutil.which(command[0]) is None:
         return None
-    (folder / "vendor.log").write_text(run_tool(f"running {command[0]}", command, folder))
+    log = run_tool(f"running {command[0]}", command, folder)
+    (folder / "vendor.log").write_text(log, encoding="utf-8")
     # These tools can end with status 0 after a failure, so what they left decides.
     expected = read_words(folder / "tb_data/tb_output_predictions.dat", 1)
     for step, name in (("C simulation", "csim"), ("co-simulation", "rtl_cosim")):
         results = folder / f"tb_data/{name}_results.log"
         if not results.exists() or not np.array_equal(read_words(results, 1), expected):
-            ending = "\n".join((folder / "vendor.log").read_text().splitlines()[-15:])
-            raise RunError(f"The {step} by {command[0]} did not give the expected words:\n{ending}")
+            raise RunError(f"The {step} by {command[0]} gave other words, or none:\n{ending(log)}")
     report = require("hls4ml.report", "fpga").parse_vivado_report(str(folder)) or {}
     if "CSynthesisReport" not in report:
         raise RunError(f"{command[0]} left no synthesis report.")
-    figures = {name: float(value) for name, value in report["CSynthesisReport"].items()}
+    figures = _figures(report["CSynthesisReport"])
     _check_estimates(project, figures)
     return figures
+
+
+def _figures(report: dict[str, str]) -> dict[str, float]:
+    """The numbers of a report, in which a latency may be "undef"."""
+    return {name: float(text) for name, text in report.items() if re.fullmatch(r"[\d.]+", text)}
 
 
 def _check_estimates(project: Project, figures: dict[str, float]) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,7 +41,9 @@ class Ports:
     output_bits: int
 
     def encode(self, x: ArrayLike) -> NDArray[np.int64]:
-        """The words (n, inputs) for rows of inputs in the user's units."""
+        """The words (n, inputs) for rows in the user's units. A data frame is read by name."""
+        if hasattr(x, "columns"):
+            x = cast(Any, x)[self.input_names]
         rows, low, high = np.asarray(x, dtype=np.float64), np.array(self.low), np.array(self.high)
         if rows.ndim != 2 or rows.shape[1] != len(low):
             raise ValueError(f"x must have the shape (n, {len(low)}), not {rows.shape}.")

@@ -15,7 +15,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="[NAME=]LOW:HIGH",
-        help="an input's range, or without a name that of all others (default: the network's own)",
+        help="an input's range, or without a name that of all others, as in --range=-1:1 "
+        "(default: the network's own)",
     )
     add(
         "--tolerance",

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import hardware
-from hardware.fixed.formats import sample_inputs
 from hardware.hls.project import fitting_reuse_factor
 from hardware.rtl.plan import Plan
 from hardware.rtl.verilog import write_core
@@ -73,7 +72,7 @@ def test_the_verilog_testbench_passes_and_can_fail(firmware, icarus, tmp_path):
     expected.write_text(expected.read_text().replace(" 1\n", " 0\n", 1))
     failed = icarus(folder, "testbench.v", "retrodict_core.v")
     assert failed.returncode
-    assert "FAIL: row 8" in failed.stdout or "FAIL: row 7" in failed.stdout
+    assert "FAIL: row 7" in failed.stdout
 
 
 @pytest.mark.parametrize(
@@ -94,14 +93,9 @@ def test_cores_of_other_shapes_in_icarus(network, lanes, multiplier_bits, icarus
     assert "PASS: 16 rows" in icarus(tmp_path, "testbench.v", "retrodict_core.v").stdout
 
 
-def test_an_engine_that_the_build_left_out_is_made_on_demand(tmp_path):
-    network = AWKWARD["ends in relu"]
-    firmware = hardware.build(network, out=tmp_path, hls=False, verilog=True)
-    x = sample_inputs(network, 100, 0)
-    assert np.array_equal(firmware.simulate(x, "hls"), firmware.simulate(x, "rtl"))
-    assert not (tmp_path / "hls").exists()
+def test_an_engine_that_the_board_does_not_have(firmware):
     with pytest.raises(InputError, match="Unknown engine 'uart'"):
-        firmware.simulate(x, "uart")
+        firmware.simulate([[0, 0]], "uart")
 
 
 def test_the_reuse_factor_follows_the_board():

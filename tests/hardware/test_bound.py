@@ -10,7 +10,14 @@ from hardware import quantise
 from hardware.fixed.formats import sample_inputs
 from metaheuristics.support.errors import InputError
 from nn_da import Network
-from tests.hardware.networks import ACTIVATIONS, AWKWARD, glorot, random_network, standard, worst_error
+from tests.hardware.networks import (
+    ACTIVATIONS,
+    AWKWARD,
+    glorot,
+    random_network,
+    standard,
+    worst_error,
+)
 
 
 def measured(design, count=4000):

@@ -1,4 +1,4 @@
-"""The host driver against the simulated Verilog of the link and the core, bit by bit on the wires."""
+"""The host driver against the simulated Verilog of the link and the core."""
 
 import json
 import os
@@ -67,7 +67,10 @@ def test_self_test_and_predictions(workshop, interface):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_recovery_from_a_fault_at_every_byte(workshop, interface, direction, fault):
     words, ports = workshop.vectors[6:9], workshop.design.ports
-    sizes = {"write": frame_bytes(3, ports.input_bits + 1), "read": frame_bytes(2, ports.output_bits)}
+    sizes = {
+        "write": frame_bytes(3, ports.input_bits + 1),
+        "read": frame_bytes(2, ports.output_bits),
+    }
     line = FaultyLine(workshop.simulated_port())
     with Device(line, interface) as device:
         for at in range(3 * sizes[direction]):
@@ -83,7 +86,10 @@ def test_another_network_or_a_wrong_bit_fails_the_self_test(workshop, interface,
         Device(workshop.simulated_port(), changed)
     built["expected"][3][0] ^= 1
     changed.write_text(json.dumps(built))
-    with Device(workshop.simulated_port(), changed) as device, pytest.raises(LinkError, match="1 of"):
+    with (
+        Device(workshop.simulated_port(), changed) as device,
+        pytest.raises(LinkError, match="1 of"),
+    ):
         device.self_test()
 
 

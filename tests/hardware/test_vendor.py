@@ -1,4 +1,4 @@
-"""AMD's tools cannot be had here, so a script stands in for them, in the formats that hls4ml reads."""
+"""A script stands in for AMD's tools, and leaves the files that hls4ml reads."""
 
 import os
 
@@ -40,7 +40,9 @@ def run(tmp_path, monkeypatch):
         tool = tmp_path / ("vivado_hls" if board else "vitis-run")
         application = "vivado_hls.app" if board else "hls.app"
         tool.write_text(
-            TOOL.format(application=application, top=project.top, period=period, dsp=dsp, ending=ending)
+            TOOL.format(
+                application=application, top=project.top, period=period, dsp=dsp, ending=ending
+            )
         )
         tool.chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)

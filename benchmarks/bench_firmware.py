@@ -1,0 +1,109 @@
+"""Firmware: the bound, bit equality, and firmware in the loop.
+
+The random networks have 1-3 hidden layers of 1-32 neurons, every activation, Glorot weights times
+1 to 3, up to four outputs, and inputs whose scales run from 1e-4 to 1e4. Each is tried on 20,000
+corners and random inputs, and ACO then hunts for its worst input. An eighth of the rows that the
+simulators get have an input out of range. Stock hls4ml is given 40-bit sums and the smallest table
+of 22-bit words that reaches the stated accuracy on the same samples.
+"""
+
+import contextlib
+import io
+import tempfile
+from collections.abc import Iterator
+
+import numpy as np
+
+import hardware
+import nn_da
+from benchmarks.harness import Figure
+from hardware.fixed.formats import sample_inputs
+from hardware.targets import Targets
+from hardware.workshop import Workshop, sample_words
+from nn_da.assimilation import score
+from tests.hardware.networks import random_network, standard, worst_error
+from tests.hardware.stock import stock_hls4ml
+
+
+def _largest_errors(predict, network):
+    x = sample_inputs(network, 20_000, 1)
+    return np.abs(predict(x) - network.predict(x)).max(axis=0)
+
+
+def _bounds() -> Iterator[Figure]:
+    designs = [hardware.quantise(random_network(seed)) for seed in range(100)]
+    shares = [
+        max((_largest_errors(d.predict, d.network) / d.bounds).max(), worst_error(d, 10_000))
+        for d in designs
+    ]
+    kept = sum(
+        share <= 1 and d.bounds.max() <= 1e-4 for share, d in zip(shares, designs, strict=True)
+    )
+    yield Figure("Random networks with error ≤ bound ≤ 1e-4", f"{kept} of 100", "all", kept == 100)
+    spread = f"{min(shares):.2f}, {np.median(shares):.2f}, {max(shares):.2f}"
+    yield Figure("Their worst error over their bound: least, median, most", spread)
+
+
+def _bit_equality() -> Iterator[Figure]:
+    equal = 0
+    for seed in range(12):
+        design = hardware.quantise(random_network(seed))
+        workshop = Workshop(design, Targets(board="zcu102", lanes=(1, 2, 3, 5)[seed % 4]))
+        words = sample_words(design, 2000)
+        results = [workshop.engine(name)(words) for name in ("hls", "accelerator", "rtl")]
+        equal += all(np.array_equal(result, design.run_words(words)) for result in results)
+    work = "Networks on which the integer model, both C simulations and the Verilog are bit-equal"
+    yield Figure(work, f"{equal} of 12", "all", equal == 12)
+
+
+def _tables() -> Iterator[Figure]:
+    network = standard()
+    design = hardware.quantise(network)
+    ours = _largest_errors(design.predict, network).max()
+    measured = f"{design.table_bits / 1e3:.1f} kbit, error {ours:.2g}"
+    yield Figure("2-16-16-1: both tables", measured, "≤ 16 kbit", design.table_bits <= 16_000)
+
+    def stock_error(table_size):
+        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+            return _largest_errors(stock_hls4ml(network, folder, table_size).predict, network).max()
+
+    yield Figure("Stock hls4ml with its defaults", f"error {stock_error(None):.2g}")
+    goals = {"within 1e-4": 1e-4, "as accurate as ours": ours}
+    for exponent in range(16, 23):
+        error = stock_error(2**exponent)
+        for goal in [goal for goal, limit in goals.items() if error <= limit]:
+            del goals[goal]
+            measured = f"{22 * 2**exponent / 1e6:.1f} Mbit, error {error:.2g}"
+            yield Figure(f"Stock hls4ml {goal}: each table", measured)
+        if not goals:
+            break
+
+
+def _in_the_loop() -> Iterator[Figure]:
+    wave, lorenz96 = nn_da.systems.wave(), nn_da.systems.lorenz96()
+    for name, system, analyser in (
+        ("Wave", wave, nn_da.learn(wave, rng=0)),
+        ("Lorenz-96", lorenz96, nn_da.learn(lorenz96, hidden=(32, 32), rng=0)),
+    ):
+        trials = [nn_da.simulate(system, 5000, rng=seed) for seed in (1, 2, 3)]
+        exact = score(system, analyser, trials).error
+        fixed = score(system, analyser.using(hardware.quantise(analyser.network)), trials).error
+        yield Figure(
+            f"{name}: RMSE with firmware in the loop, and with the float network",
+            f"{fixed:.5f}, {exact:.5f}",
+            "within 1%",
+            abs(fixed / exact - 1) <= 0.01,
+        )
+        if system is wave:
+            with tempfile.TemporaryDirectory() as out:
+                firmware = hardware.build(analyser.network, out=out, tolerance=2.5e-5, vendor=False)
+            measured = f"{firmware.max_error:.2g}, proved {firmware.bound:.3g}"
+            met = firmware.max_error <= firmware.bound <= 2.5e-5
+            yield Figure("Wave: largest error, when 2.5e-5 is asked for", measured, "≤ 2.5e-5", met)
+
+
+def run() -> Iterator[Figure]:
+    yield from _bounds()
+    yield from _bit_equality()
+    yield from _tables()
+    yield from _in_the_loop()

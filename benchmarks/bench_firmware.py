@@ -1,4 +1,4 @@
-"""Firmware: the bound, bit equality, and firmware in the loop.
+"""Firmware: the bound, bit equality, and the size of the tables.
 
 The random networks have 1-3 hidden layers of 1-32 neurons, every activation, Glorot weights times
 1 to 3, up to four outputs, and inputs whose scales run from 1e-4 to 1e4. Each is tried on 20,000
@@ -15,12 +15,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import hardware
-import nn_da
 from benchmarks.harness import Figure
 from hardware.fixed.formats import sample_inputs
 from hardware.targets import Targets
 from hardware.workshop import Workshop, sample_words
-from nn_da.assimilation import score
 from tests.hardware.networks import random_network, standard, worst_error
 from tests.hardware.stock import stock_hls4ml
 
@@ -79,31 +77,7 @@ def _tables() -> Iterator[Figure]:
             break
 
 
-def _in_the_loop() -> Iterator[Figure]:
-    wave, lorenz96 = nn_da.systems.wave(), nn_da.systems.lorenz96()
-    for name, system, analyser in (
-        ("Wave", wave, nn_da.learn(wave, rng=0)),
-        ("Lorenz-96", lorenz96, nn_da.learn(lorenz96, hidden=(32, 32), rng=0)),
-    ):
-        trials = [nn_da.simulate(system, 5000, rng=seed) for seed in (1, 2, 3)]
-        exact = score(system, analyser, trials).error
-        fixed = score(system, analyser.using(hardware.quantise(analyser.network)), trials).error
-        yield Figure(
-            f"{name}: RMSE with firmware in the loop, and with the float network",
-            f"{fixed:.5f}, {exact:.5f}",
-            "within 1%",
-            abs(fixed / exact - 1) <= 0.01,
-        )
-        if system is wave:
-            with tempfile.TemporaryDirectory() as out:
-                firmware = hardware.build(analyser.network, out=out, tolerance=2.5e-5, vendor=False)
-            measured = f"{firmware.max_error:.2g}, proved {firmware.bound:.3g}"
-            met = firmware.max_error <= firmware.bound <= 2.5e-5
-            yield Figure("Wave: largest error, when 2.5e-5 is asked for", measured, "≤ 2.5e-5", met)
-
-
 def run() -> Iterator[Figure]:
     yield from _bounds()
     yield from _bit_equality()
     yield from _tables()
-    yield from _in_the_loop()

@@ -32,6 +32,7 @@ class Options:
     skip: Sequence[int] = ()
     missing: Sequence[str | float] | float = ()
     date_format: str | None = None
+    transposed: bool = False
 
     @property
     def marks(self) -> frozenset[str]:
@@ -67,11 +68,22 @@ def split(line: str, separator: str) -> list[str]:
 def find_layout(lines: list[str], options: Options) -> Layout | None:
     """The likeliest layout of a file that starts with these lines, or None if it holds no data."""
     present = [mark for mark in SEPARATORS if mark in ", " or any(mark in line for line in lines)]
-    layouts = [
-        _Sample(lines, separator, options).layout()
-        for separator in ([options.separator] if options.separator else [*present, ";"])
+    marks = [options.separator] if options.separator else [*present, ";"]
+    layouts = {mark: _Sample(lines, mark, options).layout() for mark in dict.fromkeys(marks)}
+    tabbed, spaced = layouts.get("\t"), layouts.get(" ")
+    if tabbed and spaced and _tabs_only_align(lines, tabbed, spaced):
+        return spaced
+    return max(filter(None, layouts.values()), key=lambda layout: layout.plausibility, default=None)
+
+
+def _tabs_only_align(lines: list[str], tabbed: Layout, spaced: Layout) -> bool:
+    """Whether runs of tabs are padding, since taking each run as one leaves no row short."""
+    rows = [
+        line for line in lines[spaced.start - 1 :] if line.strip() and not re.match(COMMENT, line)
     ]
-    return max(filter(None, layouts), key=lambda layout: layout.plausibility, default=None)
+    padded = any(re.search(r"\S ?\t\t+ ?\S", line) for line in lines[(spaced.header or 1) - 1 :])
+    full = all(len(split(row, " ")) == len(spaced.names) for row in rows)
+    return padded and full and (spaced.header is not None or tabbed.header is None)
 
 
 def _used_width(cells: list[str]) -> int:
@@ -178,8 +190,11 @@ class _Sample:
         return next((n for n in reversed(comments) if self._is_header(self._names(n))), None)
 
     def _names(self, number: int) -> list[str]:
-        line = re.sub(rf"^(?:{COMMENT})+(?![,;|\t])", "", self.lines.get(number, ""))
+        whole = self.lines.get(number, "")
+        line = re.sub(rf"^(?:{COMMENT})+", "", whole)
         names = split(line, self.separator)
+        if line != whole and names[:1] == [""] and _used_width(names) > self.width:
+            del names[0]  # the mark had a cell to itself, but heads no column
         if len(names) != self.width and self.separator == " ":
             # In aligned text, names may hold single spaces: "time (s)   height (m)".
             for pattern in (r"\s{2,}|\t", r"\s+(?![\[(])"):

@@ -8,13 +8,14 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 
 from inverse.tables.cells import is_number
-from inverse.tables.layout import COMMENT, Options, find_layout
+from inverse.tables.layout import COMMENT, Options, find_layout, split
 from inverse.tables.rows import Block, parse
 from inverse.tables.table import Source, Table
 from metaheuristics.support.errors import InputError, unknown
@@ -43,6 +44,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
     - `skip`: numbers of lines to leave out.
     - `missing`: marks for a missing value, beyond the usual ones.
     - `date_format`: such as "%d/%m/%Y".
+    - `transposed`: each line is a column. `header` and `skip` then count cells along the lines.
     """
     blocks = list(_blocks(Path(path), Options(**options)))
     if len(blocks) > 1:
@@ -69,6 +71,9 @@ def read_chunks(path: str | os.PathLike[str], **options: Any) -> Iterator[Table]
 def _blocks(path: Path, options: Options) -> Iterator[Block]:
     with _open(path, options) as (file, sheet):
         source, line = None, 1
+        if options.transposed:
+            file = _transposed(file, path, "\t" if sheet else options.separator)
+            options = replace(options, separator="\t")
         for text in _whole_lines(file, path):
             text = _blank_lines(text, [number - line for number in options.skip])
             source = source or _examine(text, path, sheet, options)
@@ -121,6 +126,21 @@ def _sheet_as_csv(path: Path, sheet: str | None) -> tuple[TextIO, str]:
     ), sheet
 
 
+def _transposed(file: TextIO, path: Path, separator: str | None) -> TextIO:
+    lines = [line.strip("\n") for line in file if line.strip() and not re.match(COMMENT, line)]
+    if separator is None:
+        first = "".join(lines[:1]).strip()
+        is_spaced = re.search(r"[^\s,]\s+[-+.\d]", first)
+        separator = ";" if ";" in first else " " if is_spaced else ","
+    series = [split(line, separator) for line in lines]
+    if len(lengths := set(map(len, series))) > 1:
+        raise InputError(f"The lines of {path} have from {min(lengths)} to {max(lengths)} cells.")
+    turned = io.StringIO()
+    csv.writer(turned, delimiter="\t", lineterminator="\n").writerows(zip(*series, strict=True))
+    turned.seek(0)
+    return turned
+
+
 def _rows_with_numbers(sheet: pd.DataFrame) -> int:
     return sum(any(is_number(str(cell)) for cell in row) for row in sheet.head(200).to_numpy())
 
@@ -159,7 +179,7 @@ def _examine(text: str, path: Path, sheet: str | None, options: Options) -> Sour
         enough = numeric >= SAMPLE_LINES or (numeric >= 6 and sample.tell() > SAMPLE_SIZE)
         if (enough and len(lines) > (options.header or 0)) or len(lines) > 5000:
             break
-    known = options if sheet is None else Options(**{**vars(options), "separator": "\t"})
+    known = options if sheet is None else replace(options, separator="\t")
     layout = find_layout(lines, known)
     if layout is None:
         raise InputError(f"{path} holds no rows of data.")

@@ -31,6 +31,8 @@ class Source:
     options: Options
 
     def where(self, line: int) -> str:
+        if self.options.transposed:
+            return f"{self.path}, cell {line} along the lines"
         if self.sheet is None:
             return f"{self.path}, line {line}"
         return f"{self.path}, sheet {self.sheet!r}, row {line}"

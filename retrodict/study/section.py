@@ -165,6 +165,8 @@ class Reading(Section):
     """Marks for a missing value, beyond the usual ones."""
     date_format: str | None = None
     """How dates are written, such as "%d/%m/%Y"."""
+    transposed: bool = False
+    """Whether each line of the file is a column."""
 
     def options(self) -> dict[str, Any]:
         """The keywords for `read_table`."""

@@ -55,6 +55,11 @@ SPELLINGS = {
     "markdown": "|t|y|\n|--|--|\n|0|1.5|\n|1|-2.25|\n|2|3000|\n",
     "units as dashes": "t,y\n-,-\n0,1.5\n1,-2.25\n2,3000\n",
     "a name like a unit": "Run 7, again, warm, dry\nt,y,m,V\n0,1.5,1,1\n1,-2.25,1,1\n2,3000,1,1\n",
+    "double tabs": "#\t\tt\t\ty\n0\t\t1.5\t\t\n1\t\t-2.25\t\t\n2\t\t3000\t\t\n",
+    "tabs to align": "t\t\ty\n0\t\t1.5\n1.0000000\t-2.25\n2\t\t3000\n",
+    "tabs around a gap": "t\tz\ty\n0\t\t1.5\n1\t\t-2.25\n2\t\t3000\n",
+    "mark in a cell": "#\tt\ty\n0\t1.5\n1\t-2.25\n2\t3000\n",
+    "mark over an index": "#,t,y\n1,0,1.5\n2,1,-2.25\n3,2,3000\n",
     "bars": "t|y\n0|1.5\n1|-2.25\n2|3000\n",
 }
 
@@ -177,6 +182,12 @@ def test_fortran_drops_the_e_from_long_exponents(read):
     assert read("t y\n0 0.15-100\n1 2\n2 3\n").numbers("y")[0] == 0.15e-100
 
 
+@pytest.mark.parametrize("mark", [",", ", ", ";", " ", "\t"])
+def test_one_series_on_each_line(read, mark):
+    text = "# by hand\nt|0|1|2\ny|1.5|-2.25|3000\n".replace("|", mark)
+    assert_array_equal(read(text, transposed=True).numbers(["t", "y"]), CLEAN)
+
+
 def test_a_workbook(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["A cover sheet"])
@@ -236,5 +247,13 @@ def test_public_files_are_read_as_they_are(public_data):
     assert read_table(folder / "camels_us/01022500_streamflow_qc.txt").numbers("5")[0] == 255
     days = read_table(folder / "rrmpg_gr4j_example_data.csv").dates("date")
     assert (np.diff(days) == np.timedelta64(1, "D")).all()
+    grains = public_data / "grainlearning"
+    oedometer = read_table(grains / "v2_oedometric/obsdata.dat")
+    assert oedometer.columns == ["e_a", "p", "q", "n"]
+    assert oedometer.numbers("p")[0] == 5.5873
+    turned = read_table(grains / "v0_collision/collision.dat", transposed=True, columns=["u", "f"])
+    upright = read_table(grains / "v2_collision/collision_obs.dat")
+    assert turned.numbers("f")[0] == pytest.approx(upright.numbers("f")[0])
+    assert read_table(next(grains.glob("v0_collision/iter0/2p*"))).columns == ["f", "u"]
     nomad = read_table(public_data / "ocean/nomad_seabass_v2.a_2008200.txt")
     assert np.nanmin(nomad.numbers("chl")) > 0

@@ -17,6 +17,7 @@ from nn_da.networks.training.splits import Split, split_rows
 MIN_ROWS = 5
 ROWS_PER_INPUT = 5  # with fewer than this, a good fit says little
 USELESS = 0.95  # of the error made by always answering the mean
+SWAMPED = 0.05  # the width of a column's middle nine tenths, against its standard deviation
 ROUNDING = 1e-14  # a column that varies by less than this share of its size is constant
 
 
@@ -83,10 +84,23 @@ def _notes(data: Data, seen: Integers, idle_inputs: Flags, idle_outputs: Flags) 
         yield f"The output {name!r} is constant."
     for name in compress(data.output_names, np.isnan(data.y[seen]).sum(axis=0) == len(seen)):
         yield f"Only derivatives of {name!r} are known, so its level is arbitrary."
+    columns = zip(data.input_names + data.output_names, [*data.x.T, *data.y.T], strict=True)
+    for name, column in columns:
+        if _is_swamped(column[seen]):
+            yield (
+                f"A few extreme values of {name!r} leave the others no room. Mark any codes for "
+                "missing data as such, or take the column's logarithm."
+            )
     if dropped := np.count_nonzero(~data.usable() & (data.row_weights > 0)):
         yield f"{dropped} of {len(data.x)} rows lack an input or all outputs, and were left out."
     if len(seen) < ROWS_PER_INPUT * (len(idle_inputs) + 1):
         yield f"{len(seen)} rows are too few to trust a network with {len(idle_inputs)} input(s)."
+
+
+def _is_swamped(column: Floats) -> bool:
+    known = column[~np.isnan(column)]
+    bulk = np.ptp(np.percentile(known, [5, 95])) if len(known) else 0.0
+    return bool(0 < bulk < SWAMPED * _spread(column[:, None])[1][0])
 
 
 def _frame(data: Data, rows: Integers, like: Network | None) -> Network:

@@ -115,6 +115,13 @@ def test_a_network_that_learnt_nothing_says_so():
         train(X[:9], Y[:9], 8, epochs=20, rng=0)
 
 
+def test_a_column_swamped_by_a_missing_value_code_is_named():
+    x = X.copy()
+    x[::50, 1] = -9999
+    with pytest.warns(UserWarning, match="extreme values of 'x1'"):
+        train(x, Y, 8, epochs=10, rng=0)
+
+
 def test_divergence_is_an_error():
     with pytest.raises(RunError, match="Lower the learning_rate"):
         train(X, Y, 32, "relu", trainer="momentum", learning_rate=50, rng=0)

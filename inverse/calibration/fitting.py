@@ -13,7 +13,7 @@ from inverse.calibration.profiles.alpha import Tradeoff
 from inverse.calibration.profiles.descent import descend, runs_per_round, slopes_at
 from inverse.calibration.search import Objective, Search
 from inverse.calibration.uncertainty import Uncertainty, judge, unjudged
-from inverse.problems.derivatives import SAMPLES, differentiable, jacobian, magnitudes
+from inverse.problems.derivatives import SAMPLES, STEPS, differentiable, jacobian, magnitudes
 from inverse.problems.parameters import Space
 from inverse.problems.problem import Problem
 from metaheuristics import Auto, Method
@@ -25,6 +25,7 @@ from metaheuristics.support.errors import InputError, whole_number
 
 EQUAL_FIT = 6.0  # an excess of χ² that the data cannot rule out
 MAX_OPTIMA = 5
+WORST_SLOPE_ERROR = 0.2  # beyond it the slopes are the model's noise, and error bars too small
 PROFILE_SEARCH = 100  # runs per unknown in which to beat the descent on a nonlinear model
 
 
@@ -92,7 +93,7 @@ def _aimed(method: Any, space: Space) -> Method:
 def _optimise(search: Search, method: Method, start: Floats | None) -> Uncertainty:
     problem, columns = search.problem, len(differentiable(search.problem))
     judged = search.objective is None and 0 < 8 * columns <= search.budget
-    keep = min(SAMPLES * columns, search.budget / 4) if judged else 0
+    keep = min(len(STEPS) * SAMPLES * columns, search.budget / 4) if judged else 0
     reweighs = search.likelihood.reweighs and search.objective is None
     search.explore(method, start, (search.left - keep) * (0.6 if reweighs else 1))
     if reweighs:
@@ -103,7 +104,8 @@ def _optimise(search: Search, method: Method, start: Floats | None) -> Uncertain
     theta, outputs = search.theta, search.outputs
     if judged:
         slopes = jacobian(problem, search.run, theta, outputs, search.left)
-        if np.isfinite(slopes.slopes).all():
+        drowned = (slopes.error > WORST_SLOPE_ERROR) & np.isfinite(slopes.error)
+        if np.isfinite(slopes.slopes).all() and not drowned.any():
             return judge(problem, search.likelihood, theta, outputs, slopes)
     fitted = int(problem.parameters.free.sum())
     return unjudged(problem, search.likelihood.estimated(outputs, fitted), theta)

@@ -8,11 +8,10 @@ import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import in_place
-from metaheuristics.methods.contract import copy
+from metaheuristics.methods.contract import Landscape, copy
 
 MOST_OPTIMA = 24
 SAME_PLACE = 2e-3  # in the cube
-CONFIRMATIONS = 5  # and up to as many again, one for each search that ended elsewhere
 STALL_PER_VARIABLE = 1500
 
 
@@ -24,18 +23,32 @@ class Verdict(IntEnum):
 
 @dataclass
 class Findings:
+    origin: Floats
     points: Floats  # (MOST_OPTIMA, d)
     values: Floats  # (MOST_OPTIMA,) infinite where unused
+    best: Floats
+    evidence_needed: int  # in searches that agree; four that do not count as one
+    neighbours: int  # how many places beside the best must be searched from
     best_value: float = math.inf
     lowest_start: float = math.inf  # the best value at a random start: the objective's scale
     agreeing: int = 0  # searches from fresh starts that found the best again
     disagreeing: int = 0  # and those that ended somewhere worse
+    neighbours_begun: int = 0
+    hops_ended: int = 0  # that began from this best
     gained_value: float = math.inf  # at the last real gain, even by a search that goes on
     gained_at: int = 0  # the number of points asked for by then
 
     @classmethod
-    def empty(cls, dim: int) -> "Findings":
-        return cls(np.zeros((MOST_OPTIMA, dim)), np.full(MOST_OPTIMA, math.inf))
+    def empty(cls, landscape: Landscape, hops: bool) -> "Findings":
+        d = landscape.dim
+        return cls(
+            origin=landscape.box.origin,
+            points=np.zeros((MOST_OPTIMA, d)),
+            values=np.full(MOST_OPTIMA, math.inf),
+            best=np.zeros(d),
+            evidence_needed=8 if hops and landscape.has_residuals else 20,
+            neighbours=min(2 * d, 12) if hops else 0,
+        )
 
 
 @in_place(inline=True)
@@ -45,11 +58,35 @@ def margin(f: Findings, value: float) -> float:
     return 1e-7 * abs(value) + 1e-13 * max(scale, 0.0)
 
 
+@in_place(inline=True)
+def matches_best(f: Findings, value: float) -> bool:
+    return value <= f.best_value + 100 * margin(f, f.best_value)
+
+
 @in_place
-def enter(f: Findings, point: Floats, value: float, afresh: bool) -> bool:
+def enter(f: Findings, point: Floats, value: float, afresh: bool, converged: bool) -> bool:
     """File the end of a search. True if it is a new best."""
     if value == math.inf:
         return False
+    _file(f, point, value)
+    # A noisy model's value differs each time that its optimum is found, so the place counts too.
+    same_place = converged and is_at_best(f, point)
+    is_new = value < f.best_value - 100 * margin(f, value) and not same_place
+    if is_new:
+        f.disagreeing += f.agreeing
+        f.agreeing = f.neighbours_begun = f.hops_ended = 0
+    elif afresh and (same_place or matches_best(f, value)):
+        f.agreeing += 1
+    elif afresh:
+        f.disagreeing += 1
+    if value < f.best_value:
+        f.best_value = value
+        copy(point, f.best)
+    return is_new
+
+
+@in_place(inline=True)
+def _file(f: Findings, point: Floats, value: float) -> None:
     points, values = f.points, f.values
     slot = 0  # the same optimum if it is on file, else the worst
     for row in range(values.size):
@@ -64,13 +101,22 @@ def enter(f: Findings, point: Floats, value: float, afresh: bool) -> bool:
     if value < values[slot]:
         values[slot] = value
         copy(point, points[slot])
-    if value < f.best_value - margin(f, value):
-        f.best_value, f.agreeing = value, 0
-        return True
-    agrees = value <= f.best_value + 100 * margin(f, value)
-    f.agreeing += afresh and agrees
-    f.disagreeing += afresh and not agrees
-    return False
+
+
+@in_place(inline=True)
+def is_at_best(f: Findings, point: Floats) -> bool:
+    same = f.best_value < math.inf
+    for axis in range(point.size):
+        magnitude = min(abs(point[axis] - f.origin[axis]) + 1e-6, 0.5)
+        same &= abs(point[axis] - f.best[axis]) < 0.01 * magnitude
+    return same
+
+
+@in_place(inline=True)
+def is_agreed(f: Findings) -> bool:
+    return f.agreeing >= f.evidence_needed // 2 and (
+        f.agreeing + f.disagreeing // 4 >= f.evidence_needed
+    )
 
 
 @in_place(inline=True)
@@ -78,9 +124,9 @@ def judge(f: Findings, value: float, asked: int) -> int:
     """The verdict, given the run's best value and the number of points asked for so far."""
     if value < f.gained_value - margin(f, value):
         f.gained_value, f.gained_at = value, asked
-    if asked - f.gained_at > max(STALL_PER_VARIABLE * f.points.shape[1], 2 * f.gained_at):
+    if asked - f.gained_at > max(STALL_PER_VARIABLE * f.best.size, 2 * f.gained_at):
         return Verdict.STALLED
     settled = value >= f.best_value - margin(f, value)  # no search is on its way to a better one
-    if settled and f.agreeing >= CONFIRMATIONS + min(f.disagreeing, CONFIRMATIONS):
+    if settled and is_agreed(f) and f.hops_ended >= f.neighbours:
         return Verdict.CONFIRMED
     return Verdict.GO_ON

@@ -241,6 +241,5 @@ def _begin_start(b: Bench) -> bool:
     else:
         copy(b.starts[b.row], start)
     b.started += 1
-    b.state.known_precision = fit.FINEST_PRECISION  # cases must not affect each other
     fit.reset(b.state, start, 0.2, b.best_value)
     return True

@@ -16,10 +16,19 @@ from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.pointers import function_at
 from metaheuristics.compiled.records import address_of, pack, type_of
-from metaheuristics.drivers.findings import Findings, Verdict, enter, judge, margin
+from metaheuristics.drivers.findings import (
+    Findings,
+    Verdict,
+    enter,
+    is_agreed,
+    is_at_best,
+    judge,
+    margin,
+    matches_best,
+)
 from metaheuristics.drivers.searches import ASK, RESET, TELL, entry_points
-from metaheuristics.drivers.starts import draw_centre, draw_start, hop
-from metaheuristics.methods.contract import FLAT, STUCK, Landscape, Stage, copy, lowest
+from metaheuristics.drivers.starts import draw_centre, draw_start, hop, step_aside
+from metaheuristics.methods.contract import FINISHED, FLAT, STUCK, Landscape, Stage, copy, lowest
 from metaheuristics.space import Box
 
 NONE = -1
@@ -110,7 +119,7 @@ def assemble(
     most_points = max(search.most_points for search in searches)
     portfolio = Portfolio(
         box=box,
-        findings=pack(Findings.empty(d)),
+        findings=pack(Findings.empty(landscape, hops=any(stage.hops for stage in openers))),
         rng=rng,
         stages=np.array(table, dtype=STAGE),
         entry_points=np.array(
@@ -145,7 +154,9 @@ def advance(p: Portfolio, t: int) -> bool:
                 return False
             _begin_episode(p, t)
         ask = function_at(ASK, p.entry_points[track.stage, 1])
-        count = ask(p.states[t, track.stage], p.points[t], p.rng)
+        count = (
+            FINISHED if _is_retracing(p, t) else ask(p.states[t, track.stage], p.points[t], p.rng)
+        )
         if count > 0:
             track.asked = count
             p.asked += count
@@ -153,6 +164,14 @@ def advance(p: Portfolio, t: int) -> bool:
             p.verdict = judge(p.findings, p.best_value, p.asked)
             return True
         _follow_up(p, t, ending=count)
+
+
+@in_place(inline=True)
+def _is_retracing(p: Portfolio, t: int) -> bool:
+    """Whether a fit has all but arrived at the best optimum, which is known to more digits."""
+    findings, value = p.findings, p.tracks[t].best_value
+    close = p.fitting and findings.best_value <= value < 1.001 * findings.best_value
+    return bool(close and is_at_best(findings, p.episode_best[t]))
 
 
 @in_place(inline=True)
@@ -176,12 +195,19 @@ def _tell(p: Portfolio, t: int) -> None:
 
 @in_place
 def _begin_episode(p: Portfolio, t: int) -> None:
-    track, start, rng = p.tracks[t], p.episode_best[t], p.rng
+    track, start, rng, findings = p.tracks[t], p.episode_best[t], p.rng, p.findings
     opener = _most_owed(p) if p.episodes else 0
     if p.episodes == 0 and p.has_start:
         copy(p.best, start)
     elif p.episodes == 0:
         draw_centre(start, rng)
+    elif (
+        p.stages[opener].hops
+        and findings.neighbours_begun < findings.neighbours
+        and findings.best_value < math.inf
+    ):
+        step_aside(findings.best, findings.neighbours_begun, start)
+        findings.neighbours_begun += 1
     else:
         draw_start(p.box, p.fitting and rng.random() < 0.75, start, rng)
         if p.stages[opener].hops and p.best_value < math.inf:
@@ -193,11 +219,13 @@ def _begin_episode(p: Portfolio, t: int) -> None:
 
 @in_place(inline=True)
 def _most_owed(p: Portfolio) -> int:
-    as_good_as_best = p.best_value + margin(p.findings, p.best_value)
+    findings = p.findings
+    confirming = findings.agreeing > 0 and not is_agreed(findings)  # which hops cannot do
     opener, least = 0, math.inf
     for k in range(p.openers):
         stage = p.stages[k]
-        share = stage.share * (LEADER_BONUS if stage.best_value <= as_good_as_best else 1.0)
+        leads = matches_best(findings, stage.best_value) and not (stage.hops and confirming)
+        share = stage.share * (LEADER_BONUS if leads else 1.0)
         served = stage.spent / share + stage.wait * p.best.size
         if served < least:
             opener, least = k, served
@@ -227,7 +255,8 @@ def _follow_up(p: Portfolio, t: int, ending: int) -> None:
     opener = stages[track.opener]
     # Ending on a plateau, or hopping back to the best, confirms nothing.
     afresh = not opener.hops and ending != FLAT and value < track.first_value
-    if enter(findings, p.episode_best[t], value, afresh) or not opener.hops:
+    findings.hops_ended += opener.hops and matches_best(findings, track.to_beat)
+    if enter(findings, p.episode_best[t], value, afresh, ending == FINISHED) or not opener.hops:
         opener.best_value = min(opener.best_value, value)
     track.stage = NONE
     for k in range(by_age.size - 1):

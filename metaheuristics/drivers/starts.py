@@ -6,7 +6,7 @@ import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import in_place
-from metaheuristics.methods.contract import clip
+from metaheuristics.methods.contract import clip, copy, reflect
 from metaheuristics.space import Box
 
 LIKELY_LOG_SPAN = 12.0  # about five decades
@@ -24,7 +24,7 @@ def draw_start(box: Box, magnitudes: bool, start: Floats, rng: np.random.Generat
     """A random place in the cube.
 
     A model's wide bounds rarely mean that every part of them is equally likely. With `magnitudes`,
-    a linear axis favours values near zero, and a log axis its five largest decades.
+    an axis that holds zero favours values near it, and a log axis its five largest decades.
     """
     origin, log, span, cell = box.origin, box.log, box.span, box.cell
     depth = 4.0 if rng.random() < 0.8 else 20.0  # now and then, bounds are a million times too wide
@@ -33,10 +33,17 @@ def draw_start(box: Box, magnitudes: bool, start: Floats, rng: np.random.Generat
         if magnitudes and log[axis]:
             place *= min(LIKELY_LOG_SPAN / abs(span[axis]), 1.0)
             place = 1 - place if span[axis] > 0 else place
-        elif magnitudes and cell[axis] == 0:
-            zero = clip(origin[axis])
-            place = zero + (place - zero) * math.exp(-depth * rng.random())
+        elif magnitudes and cell[axis] == 0 and 0 <= origin[axis] <= 1:
+            place = origin[axis] + (place - origin[axis]) * math.exp(-depth * rng.random())
         start[axis] = place
+
+
+@in_place
+def step_aside(best: Floats, number: int, start: Floats) -> None:
+    """The best point's neighbour of that `number`, where a ripple may hold a better optimum."""
+    copy(best, start)
+    axis = number // 2
+    start[axis] = reflect(best[axis] + (0.1 if number % 2 else -0.1))
 
 
 @in_place

@@ -161,6 +161,7 @@ _adopted: list[Parcel] = []  # in a worker of our own: the one parcel that it se
 def _adopt(parcel: Parcel) -> None:
     """Set up a worker process that its parent stops, and that ends if its parent is killed."""
     _adopted[:] = [parcel]
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the programs that it starts
     signal.signal(signal.SIGINT, lambda number, frame: None)  # SIG_IGN would pass on to children
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()

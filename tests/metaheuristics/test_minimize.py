@@ -128,7 +128,7 @@ def test_a_fit_survives_outputs_printed_with_few_digits(digits):
     def printed(x):
         return np.array([float(f"{y:.{digits}g}") for y in decay(x)]) - decay([2.5, 1.3])
 
-    result = least_squares(printed, [(0, 10), (0, 5)], max_evals=400, rng=0)
+    result = least_squares(printed, [(0, 10), (0, 5)], max_evals=60, rng=0)
     np.testing.assert_allclose(result.x, [2.5, 1.3], rtol=10.0 ** (2 - digits))
 
 

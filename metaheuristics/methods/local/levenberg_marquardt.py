@@ -1,7 +1,8 @@
 """Levenberg-Marquardt within bounds, in trust-region form, on forward differences.
 
 A poor step is bent once along the residuals' curvature before it is given up, which follows narrow
-curved valleys. When it stalls, the differences widen, so that rounded or noisy outputs still work.
+curved valleys. One extra run checks that the differences rise above the model's noise, and they
+widen until they do, so that a simulator that prints few digits still works.
 """
 
 import math
@@ -29,7 +30,8 @@ from metaheuristics.space import Box
 from metaheuristics.support.errors import InputError
 
 FINEST_PRECISION = 5e-8
-COARSEST_PRECISION = 1e-3
+COARSEST_PRECISION = 1e-2
+JACOBIAN_ERROR = 1e-3  # relative; what the differences are widened to reach
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +48,10 @@ class LevenbergMarquardt(Method):
 class Phase(IntEnum):
     START = 0
     JACOBIAN = 1
-    TRIAL = 2
-    BENT_TRIAL = 3
-    DONE = 4
+    NOISE = 2
+    TRIAL = 3
+    BENT_TRIAL = 4
+    DONE = 5
 
 
 @dataclass
@@ -69,8 +72,8 @@ class State:
     iteration: int = 0
     recent_fall: float = 0.0  # a fading sum of the steps' gains
     precision: float = FINEST_PRECISION
-    known_precision: float = FINEST_PRECISION  # what has been seen to work; outlives a reset
-    stalled_value: float = math.inf
+    exact: bool = False  # the finest differences have been seen to work; outlives a reset
+    noise: float = math.nan  # the length of the residuals' error, once it is known
     stuck: bool = False
     blind: bool = False  # some variable had no effect at this precision
 
@@ -96,7 +99,7 @@ def search(landscape: Landscape) -> Search:
 def reset(s: State, start: Floats, radius: float, to_beat: float) -> None:
     copy(start, s.point)
     s.phase, s.radius, s.to_beat, s.iteration = Phase.START, radius, to_beat, 0
-    s.precision, s.stalled_value, s.stuck = s.known_precision, -math.inf, False
+    s.precision, s.noise, s.stuck = FINEST_PRECISION, 0.0 if s.exact else math.nan, False
 
 
 @in_place
@@ -121,7 +124,15 @@ def tell(s: State, points: Floats, values: Floats, residuals: Floats) -> None:
     if s.phase == Phase.JACOBIAN:
         _linearise(s, points, values, residuals)
         s.first_promise = 0.0
-        _plan_step(s)
+        if math.isnan(s.noise):
+            s.phase = Phase.NOISE
+            for i, axis in enumerate(s.model.axes):
+                s.model.step[i] = 0.6 * (points[i, axis] - s.point[axis])
+        else:
+            _plan_step(s)
+        return
+    if s.phase == Phase.NOISE:
+        _check_noise(s, residuals[0], values[0] < math.inf)
         return
     if s.phase == Phase.START:
         if s.residual.size != residuals.shape[1]:
@@ -170,6 +181,29 @@ def _linearise(s: State, points: Floats, values: Floats, residuals: Floats) -> N
 
 
 @in_place
+def _check_noise(s: State, probed: Floats, worked: bool) -> None:
+    """Compare a tiny step along all axes with what the Jacobian makes of it."""
+    jacobian, residual, step = s.jacobian, s.residual, s.model.step
+    signal = error = 0.0
+    for k in range(residual.size if worked else 0):
+        expected = 0.0
+        for i in range(step.size):
+            expected += jacobian[i, k] * step[i]
+        signal += expected**2
+        error += (probed[k] - residual[k] - expected) ** 2
+    excess = math.sqrt(error / signal) / JACOBIAN_ERROR
+    is_rounding = error < 1e-24 * s.value  # of float64 itself, where the model is nearly flat
+    if excess > 3 and not is_rounding and s.precision < COARSEST_PRECISION:
+        s.precision = min(s.precision * min(excess, 1000.0), COARSEST_PRECISION)
+        s.phase = Phase.JACOBIAN
+        return
+    if signal > 0:
+        s.exact = s.precision == FINEST_PRECISION and excess <= 3
+        s.noise = 0.0 if s.precision == FINEST_PRECISION else math.sqrt(error)
+    _plan_step(s)
+
+
+@in_place
 def _plan_step(s: State) -> None:
     s.promised = 2 * quadratic.descend(s.model, s.point, s.radius)
     while s.promised < 0 and s.radius > 1e-12:  # the bounds spoilt a long step
@@ -177,12 +211,13 @@ def _plan_step(s: State) -> None:
         s.promised = 2 * quadratic.descend(s.model, s.point, s.radius)
     s.length = quadratic.step_length(s.model)
     s.first_promise = max(s.first_promise, s.promised)
-    tolerance = s.tolerance if _leads(s) else 1e-6
+    jitter = s.noise * math.sqrt(s.value / s.residual.size) if s.noise > 0 else 0.0  # of the value
+    worthwhile = max((s.tolerance if _leads(s) else 1e-6) * s.value, jitter)
     if s.iteration > 1 and 8 * s.first_promise < s.value - s.to_beat and s.radius > 0.03:
         s.phase = Phase.DONE  # even the model's own minimum is far above the run's best
-    elif s.promised > tolerance * s.value and s.length > 1e-15 and s.radius > 1e-3 * s.precision:
+    elif s.promised > worthwhile and s.length > 1e-15 and s.radius > 1e-3 * s.precision:
         s.phase = Phase.TRIAL
-    elif s.blind or (s.first_promise > 1e-5 * s.value and s.length > 1e-15):
+    elif s.blind or (s.first_promise > max(1e-5 * s.value, 30 * jitter) and s.length > 1e-15):
         _widen(s)
     else:
         s.phase = Phase.DONE
@@ -190,11 +225,10 @@ def _plan_step(s: State) -> None:
 
 @in_place
 def _widen(s: State) -> None:
-    """The Jacobian misled, perhaps because its differences drowned in the model's noise."""
+    """The Jacobian misled, perhaps because its differences were too short to get past a plateau."""
     s.phase = Phase.JACOBIAN if s.precision < COARSEST_PRECISION and _leads(s) else Phase.DONE
-    s.precision *= 50
+    s.precision = min(50 * s.precision, COARSEST_PRECISION)
     s.radius = max(s.radius, 10 * s.precision)
-    s.stalled_value = s.value
     s.stuck = not s.blind or s.first_promise == 0
 
 
@@ -226,8 +260,6 @@ def _accept(s: State, point: Floats, value: float, residual: Floats) -> None:
     s.value = value
     s.phase = Phase.JACOBIAN if 0 < value < math.inf and s.model.axes.size else Phase.DONE
     s.iteration += 1
-    if value < 0.5 * s.stalled_value:
-        s.known_precision = max(s.known_precision, s.precision / 50)
     if s.phase == Phase.JACOBIAN and s.iteration > 1:
         if s.recent_fall < 0.08 * (value - s.to_beat):  # it will never catch up
             s.phase = Phase.DONE

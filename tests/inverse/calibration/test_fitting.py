@@ -210,3 +210,21 @@ def test_the_result_reads_predicts_plots_and_pickles():
 def test_bad_calls_are_refused(built, options, message):
     with pytest.raises(InputError, match=message):
         calibrate(built, **options)
+
+
+@pytest.mark.parametrize("max_evals", [60, 200])
+@pytest.mark.parametrize("digits", [4, 5, 7])
+def test_rounded_outputs_give_the_right_error_bars_or_none(digits, max_evals):
+    t = np.linspace(0, 5, 41)
+    y = 5 * np.exp(-0.7 * t) + np.random.default_rng(0).normal(0, 0.1, t.size)
+    bounds = {"a": (0, 10), "k": (1e-3, 10)}
+    exact = calibrate(Problem(lambda t, a, k: a * np.exp(-k * t), bounds, y, t), rng=0)
+
+    def printed(t, a, k):
+        return np.array([float(f"{value:.{digits}g}") for value in a * np.exp(-k * t)])
+
+    fit = calibrate(Problem(printed, bounds, y, t), max_evals=max_evals, rng=0)
+    for name in bounds:
+        assert abs(fit.params[name] - exact.params[name]) < 0.3 * exact.stderr[name]
+        if np.isfinite(fit.stderr[name]) or max_evals == 200:
+            assert fit.stderr[name] == pytest.approx(exact.stderr[name], rel=0.1)

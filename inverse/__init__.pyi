@@ -1,3 +1,4 @@
+from . import faults as faults
 from .calibration.fit import Fit as Fit
 from .calibration.fitting import calibrate as calibrate
 from .calibration.many.fits import Fits as Fits

@@ -1,0 +1,48 @@
+"""Fault diagnosis: the optimisers against each other, and against the scan of `diagnose`.
+
+The pendulum's motor has a step of 0.05 N. Each optimiser fits four sizes and one onset through
+`faults.as_problem`, with 1,500 runs and 10 seeds. A fit succeeds within 1 of the least χ² known.
+"As published" means without restarts or a local refinement.
+"""
+
+import time
+
+import numpy as np
+
+from benchmarks.harness import Figure, best_seconds
+from inverse import calibrate, faults
+from metaheuristics import ACO, MPCA, Auto, FuzzyACO
+from tests.inverse.faults.pendulum import NAMES, NOISE, plant, signatures, simulate, step
+
+BOUNDS = dict(zip(NAMES, ((-1, 1), (-0.1, 0.1), (-0.1, 0.1), (-0.1, 0.1)), strict=True))
+METHODS = {"auto": Auto()}
+for name, method in (("ACO", ACO), ("Fuzzy ACO", FuzzyACO), ("MPCA", MPCA)):
+    METHODS[name] = method()
+    METHODS[f"{name} as published"] = method(published=True, refine=False, restarts=False)
+
+
+def run():
+    rng, model = np.random.default_rng(0), plant()
+    log = simulate(rng, step("motor", 0.05, 8))
+    problem = faults.as_problem(model, *log, BOUNDS, noise=NOISE)
+    chi2, seconds = {}, {}
+    for name, method in METHODS.items():
+        start = time.process_time()
+        chi2[name] = [calibrate(problem, method, max_evals=1500, rng=k).fun for k in range(10)]
+        seconds[name] = (time.process_time() - start) / 10
+    least = min(map(min, chi2.values()))
+    for name, values in chi2.items():
+        excess = np.array(values) - least
+        measured = f"{sum(excess < 1)} of 10, median excess of χ² {np.median(excess):.3g}"
+        yield Figure(name, f"{measured}, {seconds[name]:.2f} s a fit")
+    stated, estimated, textbook = best_seconds(
+        lambda: faults.diagnose(model, *log, noise=NOISE),
+        lambda: faults.diagnose(model, *log),
+        signatures,
+    )
+    measured = f"{stated * 1e3:.0f} ms, or {estimated * 1e3:.0f} ms with the noise estimated"
+    yield Figure("`diagnose`, 1,000 samples", measured)
+    yield Figure("A NumPy bank of step signatures for every onset", f"{textbook * 1e3:.0f} ms")
+    long = simulate(rng, step("motor", 0.05, 800), rows=100_000)
+    (taken,) = best_seconds(lambda: faults.diagnose(model, *long), repeats=1)
+    yield Figure("`diagnose`, 100,000 samples, noise estimated", f"{taken:.1f} s")

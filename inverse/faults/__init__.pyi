@@ -1,0 +1,10 @@
+from .diagnosing import as_problem as as_problem
+from .diagnosing import diagnose as diagnose
+from .diagnosing import monitor as monitor
+from .diagnosis import Diagnosis as Diagnosis
+from .diagnosis import Event as Event
+from .diagnosis import Watch as Watch
+from .inference.noise import Noise as Noise
+from .plants.linear import Plant as Plant
+from .plants.nonlinear import NonlinearPlant as NonlinearPlant
+from .structure import Structure as Structure

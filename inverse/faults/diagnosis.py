@@ -1,0 +1,146 @@
+"""What a diagnosis found."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from inverse.faults.inference.noise import Noise
+from inverse.faults.plants.linear import Plant
+from metaheuristics.compiled.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def _time(time: float) -> str:
+    """Five digits, or for a clock's large readings, down to the hundredth."""
+    return f"{time:.5g}" if abs(time) < 1000 else f"{time:.2f}"
+
+
+def name_of(fault: str | int) -> str:
+    return fault if isinstance(fault, str) else f"fault {fault}"
+
+
+@dataclass(frozen=True, repr=False)
+class Event:
+    """One fault.
+
+    faults: its name or column, followed by any others that the log cannot tell from it. Empty if
+        something is wrong that none of the plant's faults explains.
+    kind: "step", "drift", "gain", "stuck" or "unexplained".
+    onset: the time at which it began, and `onset_interval` the 95% range of that.
+    size: of the first of `faults`: a step's height, a drift's rate, the share of gain that was
+        lost, or the reading at which a sensor stuck. `stderr` allows for the unknown onset.
+    p_value: how often a log without this fault would show as much, the search included.
+    probability: that it is the first of `faults`, if it is one of the plant's.
+    role: "actuator", "sensor" or "process".
+    """
+
+    faults: tuple[str | int, ...]
+    kind: str
+    onset: float
+    onset_interval: tuple[float, float]
+    size: float = math.nan
+    stderr: float = math.nan
+    p_value: float = 0.0
+    probability: float = math.nan
+    role: str = ""
+
+    @property
+    def label(self) -> str:
+        return " or ".join(map(name_of, self.faults)) or "none of the plant's faults"
+
+    def __repr__(self) -> str:
+        size = f"{self.size:.4g} ± {self.stderr:.2g}"
+        what = {
+            "step": f"a step of {size}",
+            "drift": f"a drift of {size} per unit of time",
+            "gain": f"{self.size:.1%} ± {self.stderr:.1%} of its gain lost",
+            "stuck": f"stuck at {self.size:.4g}",
+            "unexplained": "the log departs from the model",
+        }[self.kind]
+        return f"{self.label}: {what} from t = {_time(self.onset)}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis(Sequence[Event]):
+    """The events in a log, in order of onset. It is empty, and so false, for a healthy log.
+
+    p_value: of the evidence for any of the plant's faults.
+    noise: as stated or estimated. It can be given to the diagnosis of another log.
+    cautions: what was left out, and reasons for doubt.
+    t, y: the log, with the rows that it lost. `signals` (rows, faults) are the fitted faults.
+    before, after: the innovations (rows, outputs) in units of the noise, without and with them.
+    evidence: by fault, the χ² (rows,) of its best kind at each onset, were it the only fault.
+    """
+
+    events: tuple[Event, ...]
+    p_value: float
+    noise: Noise
+    cautions: tuple[str, ...]
+    plant: Plant
+    t: Floats
+    y: Floats
+    signals: Floats
+    before: Floats
+    after: Floats
+    evidence: dict[str | int, Floats]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.events[index]
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    @property
+    def explained(self) -> bool:
+        """Whether health, or the faults found, account for the log."""
+        return all(event.faults for event in self.events)
+
+    @property
+    def summary(self) -> str:
+        return "\n".join(map(repr, self.events)) or f"No fault (p = {self.p_value:.2g})."
+
+    def plot(self) -> "Figure":
+        """Each sensor's readings and innovations, the evidence by onset, and the fitted faults."""
+        from inverse.faults.plots import plot_diagnosis
+
+        return plot_diagnosis(self)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary, *(f"Caution: {text}" for text in self.cautions)])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Watch:
+    """The diagnosis of each window of a log, in order."""
+
+    windows: tuple[Diagnosis, ...]
+
+    @property
+    def alarms(self) -> list[tuple[float, Event]]:
+        """Each event when it was first seen, with the time at which that window ended."""
+        alarms: list[tuple[float, Event]] = []
+        known: set[str | int] = set()
+        for window in self.windows:
+            names = [set(event.faults or ["unexplained"]) for event in window]
+            alarms += [
+                (window.t[-1], e) for e, n in zip(window, names, strict=True) if not n & known
+            ]
+            known = set().union(*names)
+        return alarms
+
+    @property
+    def summary(self) -> str:
+        lines = [f"At t = {_time(time)}, {event}" for time, event in self.alarms]
+        return "\n".join(lines) or f"No fault in {len(self.windows)} windows."
+
+    def plot(self) -> "Figure":
+        """The evidence, and each fault's size, at the end of each window."""
+        from inverse.faults.plots import plot_watch
+
+        return plot_watch(self)
+
+    def __repr__(self) -> str:
+        return self.summary

@@ -1,0 +1,1 @@
+"""The statistics of diagnosis: a Kalman filter, and regression on its innovations."""

@@ -1,0 +1,1 @@
+"""Plants, their logs, and the linear model that the two make together."""

@@ -1,0 +1,203 @@
+"""A linear plant with its faults, and what any plant becomes along a log."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.faults.plants.log import Log
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+
+Names = Sequence[str] | None
+MATRICES = ("A", "B", "C", "D", "Ef", "Ff")
+
+
+class Linearised(NamedTuple):
+    """Row by row, with faults θ, state noise w and input noise e:
+
+    x[k + 1] = transition x[k] + drive + by_fault θ + by_noise (w, e)
+    readings[k] = sensing x[k] + direct θ + the sensors' noise
+    """
+
+    transition: Floats  # (rows, states, states)
+    drive: Floats  # (rows, states)
+    by_fault: Floats  # (rows, states, faults)
+    by_noise: Floats  # (rows, states, states + inputs)
+    doubt: Floats  # (rows, inputs), the variance that is added to e where an input was missing
+    sensing: Floats  # (rows, outputs, states)
+    readings: Floats  # (rows, outputs), NaN where missing
+    direct: Floats  # (rows, outputs, faults)
+
+
+class Role(NamedTuple):
+    """Where a fault acts. A fault of `scale` adds 1 to the input or output `channel`."""
+
+    name: str  # "actuator", "sensor" or "process"
+    channel: int = -1
+    scale: float = 1.0
+
+
+class Plant:
+    """x′ = A x + B u + Ef θ and y = C x + D u + Ff θ, where θ are the faults.
+
+    Ef, Ff: one column for each fault. Without either, each actuator and each sensor can fail.
+    dt: the sample time of a discrete plant, for which x′ is the next state.
+    u0, y0: the operating point, at which the model's inputs and outputs are zero.
+    faults, states, inputs, outputs: names. Faults without names go by their column, from 0.
+    """
+
+    is_linear = True
+
+    def __init__(
+        self,
+        A: ArrayLike,
+        B: ArrayLike | None,
+        C: ArrayLike,
+        D: ArrayLike | None = None,
+        *,
+        Ef: ArrayLike | None = None,
+        Ff: ArrayLike | None = None,
+        dt: float | None = None,
+        u0: ArrayLike = 0.0,
+        y0: ArrayLike = 0.0,
+        faults: Names = None,
+        states: Names = None,
+        inputs: Names = None,
+        outputs: Names = None,
+    ) -> None:
+        n = len(_matrix("A", A))
+        self.A = _matrix("A", A, n, n)
+        self.B = np.empty((n, 0)) if B is None else _matrix("B", B, rows=n)
+        self.C = _matrix("C", C, columns=n)
+        m, p = self.B.shape[1], len(self.C)
+        self.D = _matrix("D", D, p, m)
+        self.states = _names("states", states, "x", n)
+        self.inputs = _names("inputs", inputs, "u", m)
+        self.outputs = _names("outputs", outputs, "y", p)
+        if Ef is None and Ff is None:
+            Ef, Ff = np.hstack([self.B, np.zeros((n, p))]), np.hstack([self.D, np.eye(p)])
+            usual = [f"{u} actuator" for u in self.inputs] + [f"{y} sensor" for y in self.outputs]
+            faults = usual if faults is None else faults
+        q = (_matrix("Ff", Ff, rows=p) if Ef is None else _matrix("Ef", Ef, rows=n)).shape[1]
+        self.Ef, self.Ff = _matrix("Ef", Ef, n, q), _matrix("Ff", Ff, p, q)
+        self.faults: tuple[str | int, ...] = (
+            tuple(range(q)) if faults is None else _names("faults", faults, "", q)
+        )
+        self.u0, self.y0 = per_channel("u0", u0, m), per_channel("y0", y0, p)
+        if dt is not None and (dt is True or not dt > 0):
+            raise InputError(f"dt is the time between a discrete plant's steps, not {dt!r}.")
+        self.dt = dt
+        self.roles = [self._role(fault) for fault in range(q)]
+
+    @staticmethod
+    def from_system(system: Any, **keywords: Any) -> "Plant":
+        """From a system of python-control or scipy.signal. The keywords are those of `Plant`."""
+        system = system.to_ss() if not hasattr(system, "A") and hasattr(system, "to_ss") else system
+        if not hasattr(system, "A"):
+            raise InputError(f"A {type(system).__name__} is not a linear state-space system.")
+        own = {f"{k}s": getattr(system, f"{k}_labels", None) for k in ("state", "input", "output")}
+        own["dt"] = getattr(system, "dt", None) or None
+        return Plant(system.A, system.B, system.C, system.D, **own | keywords)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], **keywords: Any) -> "Plant":
+        """From a MATLAB file with A and C, and any of B, D, Ef, Ff, u0, y0 and Ts or dt."""
+        from scipy.io import loadmat
+
+        advice = "Save plain matrices: [A, B, C, D, Ts] = ssdata(sys); save plant.mat -v7"
+        try:
+            stored = loadmat(os.fspath(path), appendmat=False)
+        except Exception as error:  # SciPy's reader has no error of its own for a damaged file
+            raise InputError(f"Cannot read {path}: {error}. {advice}") from error
+        if "A" not in stored or "C" not in stored:
+            raise InputError(f"{path} lacks the matrix A or C. {advice}")
+        own = {name: stored[name] for name in (*MATRICES, "u0", "y0") if name in stored}
+        dt = _matrix("Ts", stored.get("Ts", stored.get("dt")), 1, 1).item()
+        return Plant(**{"B": None, "dt": dt or None} | own | keywords)
+
+    def __repr__(self) -> str:
+        time = "continuous" if self.dt is None else f"steps of {self.dt:g}"
+        faults = (
+            f"{name} ({role.name})" for name, role in zip(self.faults, self.roles, strict=True)
+        )
+        return f"<{type(self).__name__}: {len(self.A)} states, {time}; faults {', '.join(faults)}>"
+
+    def linearise(self, log: Log, around: tuple[Floats, Floats] | None = None) -> Linearised:
+        """The model along a log. `around` is a guess at the states and faults in each row."""
+        steps = log.steps
+        _, first, which = np.unique((steps / steps.mean()).round(7), True, True)
+        transition, hold = (part[which] for part in self.discretise(self.A, steps[first]))
+        u = log.u - self.u0
+        return Linearised(
+            transition,
+            (hold @ self.B @ u[:, :, None])[:, :, 0],
+            hold @ self.Ef,
+            self.noise_paths(hold, self.B, steps),
+            log.doubt,
+            np.tile(self.C, (len(u), 1, 1)),
+            log.y - self.y0 - u @ self.D.T,
+            np.tile(self.Ff, (len(u), 1, 1)),
+        )
+
+    def discretise(self, slopes: Floats, steps: Floats) -> tuple[Floats, Floats]:
+        """For each step, what becomes of the state, and of a forcing that is held through it."""
+        from scipy.linalg import expm
+
+        n = len(self.A)
+        block = np.zeros((len(steps), 2 * n, 2 * n))
+        block[:, :n, :n], block[:, :n, n:] = slopes, np.eye(n)
+        block = block if self.dt else expm(block * steps[:, None, None])
+        return block[:, :n, :n].copy(), block[:, :n, n:].copy()
+
+    def noise_paths(self, hold: Floats, by_input: Floats, steps: Floats) -> Floats:
+        """A continuous plant's state noise is white, so its mean falls with the step's root."""
+        white = hold if self.dt else hold / np.sqrt(steps)[:, None, None]
+        return np.concatenate([white, hold @ by_input], axis=2)
+
+    def _role(self, fault: int) -> Role:
+        effect = np.append(self.Ef[:, fault], self.Ff[:, fault])
+        if not effect.any():
+            raise InputError(f"The fault {self.faults[fault]!r} acts on no state and no output.")
+        sensors = np.eye(len(effect))[len(self.A) :]
+        for name, paths in (("sensor", sensors), ("actuator", np.vstack([self.B, self.D]).T)):
+            for channel, path in enumerate(paths):
+                scale = path @ effect / (effect @ effect)
+                if scale and np.allclose(scale * effect, path, 1e-4, 1e-9 * np.abs(path).max()):
+                    return Role(name, channel, scale)
+        return Role("process")
+
+
+def per_channel(name: str, given: ArrayLike, count: int) -> Floats:
+    values = _matrix(name, given).ravel()
+    if len(values) not in (1, count):
+        raise InputError(f"{name} takes one number, or a list of {count}, not {len(values)}.")
+    return np.resize(values, count)
+
+
+def _matrix(name: str, given: Any, rows: int | None = None, columns: int | None = None) -> Floats:
+    """A flat list is a column if that fits, and None or a lone 0 is a matrix of zeros."""
+    try:
+        dense = given.toarray() if hasattr(given, "toarray") else given
+        values = np.array(0 if given is None else dense, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers, in rows of equal length.") from None
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} holds NaN or infinity.")
+    if rows is not None and columns is not None and values.size <= 1 and not values.any():
+        return np.zeros((rows, columns))
+    values = values[:, None] if values.shape == (rows,) else np.atleast_2d(values)
+    expected = (rows or len(values), values.shape[1] if columns is None else columns)
+    if values.shape != expected:
+        raise InputError(f"{name} must have the shape {expected}, not {values.shape}.")
+    return values
+
+
+def _names(kind: str, given: Names, letter: str, count: int) -> tuple[str, ...]:
+    if given is None:
+        return tuple(f"{letter}{k + 1}" for k in range(count))
+    if not len(given) == len(set(given)) == count:
+        raise InputError(f"{kind} needs {count} different names, not {list(given)}.")
+    return tuple(given)

@@ -1,0 +1,103 @@
+"""A log of inputs and outputs, checked, and with the rows that it lost put back."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.support.errors import InputError
+
+MIN_ROWS = 20
+MAX_LOST = 20  # rows that the logger dropped, for each that it kept
+
+
+class Log(NamedTuple):
+    t: Floats  # (rows,)
+    u: Floats  # (rows, inputs), held until the next row, and interpolated where it was missing
+    y: Floats  # (rows, outputs), NaN where missing
+    doubt: Floats  # (rows, inputs), the variance of an interpolated input
+
+    def part(self, rows: slice) -> "Log":
+        return Log(*(values[rows] for values in self))
+
+    def between(self, first: float, last: float) -> slice:
+        rows = slice(int(self.t.searchsorted(first)), int(self.t.searchsorted(last, "right")))
+        if rows.stop - rows.start < MIN_ROWS:
+            raise InputError(
+                f"The log has fewer than {MIN_ROWS} rows from {first:g} to {last:g}. "
+                f"It runs from {self.t[0]:g} to {self.t[-1]:g}."
+            )
+        return rows
+
+    @property
+    def steps(self) -> Floats:
+        """The time (rows,) to the next row."""
+        return np.diff(self.t, append=2 * self.t[-1] - self.t[-2])
+
+
+def read_log(
+    t: ArrayLike, u: ArrayLike | None, y: ArrayLike, sizes: tuple[int, int], dt: float | None
+) -> Log:
+    """Check the arrays against a plant of (inputs, outputs), and put back the rows it lost."""
+    times = _times(t)
+    inputs = _table("u", np.empty((len(times), 0)) if u is None else u, len(times), sizes[0])
+    outputs = _table("y", y, len(times), sizes[1])
+    places = _places(times, dt)
+    rows = np.arange(places[-1] + 1)
+    readings = np.full((len(rows), sizes[1]), np.nan)
+    readings[places] = outputs
+    filled, doubt = np.zeros((2, len(rows), sizes[0]))
+    for column, values in enumerate(inputs.T):
+        known = ~np.isnan(values)
+        filled[:, column] = np.interp(rows, places[known], values[known])
+        gaps = np.diff([-1, *places[known], len(rows)])
+        # Interpolation errs alike all through a gap, so its errors add up with the gap's length.
+        doubt[:, column] = np.repeat(gaps, gaps)[:-1] * values[known].var()
+        doubt[places[known], column] = 0
+    return Log(np.interp(rows, places, times), filled, readings, doubt)
+
+
+def _times(t: ArrayLike) -> Floats:
+    times: Any = np.squeeze(t)
+    if times.dtype.kind not in "iuf" or times.ndim != 1 or len(times) < MIN_ROWS:
+        raise InputError(f"t must be a list of at least {MIN_ROWS} numbers, in the plant's units.")
+    for row in np.flatnonzero(~np.isfinite(times) | ~(np.diff(times, prepend=-np.inf) > 0)):
+        raise InputError(f"Times must rise from row to row, but row {row + 1} has {times[row]:g}.")
+    return np.array(times, dtype=float)
+
+
+def _table(name: str, given: ArrayLike, rows: int, columns: int) -> Floats:
+    try:
+        values = np.array(given, dtype=float, ndmin=2)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers, with NaN for missing: {error}") from None
+    values = values if values.shape == (rows, columns) else values.T
+    if values.shape != (rows, columns):
+        raise InputError(
+            f"For these times and this plant, {name} must have the shape {(rows, columns)}, "
+            f"not {np.shape(given)}."
+        )
+    for row, _ in np.argwhere(np.isinf(values)):
+        raise InputError(f"{name} is infinite in row {row + 1}. Write NaN for a missing value.")
+    for column in np.flatnonzero(np.isnan(values).all(axis=0)):
+        raise InputError(f"Column {column + 1} of {name} has no values.")
+    return values
+
+
+def _places(times: Floats, dt: float | None) -> Integers:
+    """Where each row stands among those that there should have been."""
+    steps = np.diff(times)
+    usual = float(np.median(steps))
+    if dt is not None and abs(usual / dt - 1) > 0.1:
+        raise InputError(f"The plant takes steps of {dt:g}, but the log's are about {usual:g}.")
+    # Jitter can stretch one step, but then it shortens the next.
+    before, after = np.append(usual, steps[:-1]), np.append(steps[1:], usual)
+    borrowed = np.maximum(usual - np.minimum(before, after), 0) / 2
+    counts = np.maximum(np.round((steps - borrowed) / (dt or usual)), 1)
+    if counts.sum() > MAX_LOST * len(times):
+        row = int(np.argmax(steps))
+        raise InputError(
+            f"The log jumps from {times[row]:g} to {times[row + 1]:g}. Diagnose its parts apart."
+        )
+    return np.append(0, counts.cumsum()).astype(np.int64)

@@ -1,0 +1,96 @@
+"""The pictures of a diagnosis, of a watch, and of a structure."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from inverse.faults.diagnosis import Diagnosis, Watch, name_of
+from metaheuristics.support.plots import figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from inverse.faults.structure import Structure
+
+MAX_SENSORS = 6  # those with the largest innovations are shown
+MAX_LABELS = 40
+
+
+def plot_diagnosis(found: Diagnosis) -> "Figure":
+    shown = sorted(np.argsort(-np.nansum(found.before**2, axis=0))[:MAX_SENSORS])
+    canvas, panels = figure(len(shown) + 1, 2)
+    for k, readings, errors in zip(shown, panels[::2], panels[1::2], strict=False):
+        readings.plot(found.t, found.y[:, k], lw=0.8)
+        readings.set_ylabel(found.plant.outputs[k])
+        errors.axhspan(-2, 2, color="0.92")
+        if found.signals.any():
+            errors.plot(found.t, found.before[:, k], lw=0.5, color="C3", label="if healthy")
+        errors.plot(found.t, found.after[:, k], lw=0.5, label="left over")
+        errors.set_ylabel(f"innovation of {found.plant.outputs[k]} / σ")
+    panels[1].legend(fontsize="small")
+    evidence, sizes = panels[-2:]
+    for k, (name, chi2) in enumerate(found.evidence.items()):
+        evidence.plot(found.t, np.sqrt(chi2), color=f"C{k}", label=name_of(name))
+        if found.signals[:, k].any():
+            sizes.plot(found.t, found.signals[:, k], color=f"C{k}")
+    evidence.set_ylabel("evidence by onset, standard errors")
+    evidence.legend(fontsize="small")
+    sizes.set_ylabel("fitted fault")
+    for axes in panels:
+        axes.set(xlabel="time", xlim=(found.t[0], found.t[-1]))
+        for event in found:
+            axes.axvline(event.onset, color="0.3", ls="--", lw=0.8)
+    return canvas
+
+
+def plot_watch(watch: Watch) -> "Figure":
+    canvas, (evidence, sizes) = figure(2, 1)
+    ends = [window.t[-1] for window in watch.windows]
+    for k, name in enumerate(watch.windows[0].plant.faults):
+        strongest = [np.sqrt(window.evidence[name].max()) for window in watch.windows]
+        evidence.plot(ends, strongest, ".-", label=name_of(name))
+        sizes.plot(ends, [window.signals[-1, k] for window in watch.windows], ".-")
+    for time, _ in watch.alarms:
+        evidence.axvline(time, color="0.3", ls="--", lw=0.8)
+    evidence.set(xlabel="end of the window", ylabel="evidence, standard errors")
+    evidence.legend(fontsize="small")
+    sizes.set(xlabel="end of the window", ylabel="fitted fault")
+    return canvas
+
+
+def plot_structure(structure: "Structure") -> "Figure":
+    from matplotlib.patches import Rectangle
+
+    canvas, (matrix, faults) = figure(1, 2)
+    canvas.set_figheight(4.5)
+    under, just, over = structure.decomposition
+    equations: list[str] = []
+    unknowns: list[str] = []
+    for block, colour in [(under, "C3"), *((block, "C7") for block in just), (over, "C2")]:
+        corner = (len(unknowns) - 0.5, len(equations) - 0.5)
+        size = len(block.unknowns), len(block.equations)
+        matrix.add_patch(Rectangle(corner, *size, color=colour, alpha=0.2))
+        equations, unknowns = equations + block.equations, unknowns + block.unknowns
+    rows = [structure.equations.index(name) for name in equations]
+    columns = [structure.unknowns.index(name) for name in unknowns]
+    names = [name_of(fault) for fault in structure.faults]
+    for name, equation in zip(names, structure.fault_equations, strict=True):
+        row = rows.index(structure.equations.index(equation))
+        matrix.axhline(row, color="C1", ls="--", lw=0.8)
+        equations[row] += f" ({name})"
+    _dots(matrix, structure.biadjacency[rows][:, columns], equations, unknowns)
+    matrix.set(xlabel="unknown", ylabel="equation (fault)")
+    matrix.set_title("Red: under-, grey: just-, green: over-determined", fontsize="small")
+    _dots(faults, ~structure.isolability, names, names)
+    faults.set(xlabel="could be taken for", ylabel="true fault")
+    return canvas
+
+
+def _dots(axes: "Axes", marked: np.ndarray, rows: list[str], columns: list[str]) -> None:
+    down, across = np.nonzero(marked)
+    axes.plot(across, down, "o", color="0.15", ms=min(6, 150 / max(len(rows), 1)))
+    axes.set(xlim=(-0.5, max(len(columns), 1) - 0.5), ylim=(max(len(rows), 1) - 0.5, -0.5))
+    if len(rows) <= MAX_LABELS:
+        axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", fontsize="small")
+        axes.set_yticks(range(len(rows)), rows, fontsize="small")

@@ -1,0 +1,92 @@
+"""The plant and the noise of the `diagnose` task."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Discriminator, PositiveFloat, Tag
+
+from metaheuristics.support.errors import InputError
+from retrodict.study.keys.data import Data
+from retrodict.study.section import File, Function, Names, Section
+
+if TYPE_CHECKING:
+    from inverse.faults import Plant
+
+Numbers = float | list[float]
+Matrix = float | list[float] | list[list[float]]
+
+
+class Matrices(Section):
+    """x′ = A x + B u + Ef θ and y = C x + D u + Ff θ, where θ are the faults."""
+
+    shorthand = "file"
+
+    file: File | None = None
+    """A MATLAB file with the matrices, and `Ts` if discrete. The other keys override it."""
+    A: Matrix | None = None
+    """A list of rows, like the other matrices."""
+    B: Matrix | None = None
+    """A column for each of `data.inputs`."""
+    C: Matrix | None = None
+    """A row for each of `data.observed`."""
+    D: Matrix | None = None
+    """Default: zero."""
+    Ef: Matrix | None = None
+    """A column for each fault. Without this and `Ff`, each actuator and each sensor can fail."""
+    Ff: Matrix | None = None
+    """A column for each fault."""
+    dt: PositiveFloat | None = None
+    """The sample time of a discrete plant. Default: continuous."""
+    u0: Numbers | None = None
+    """The inputs at the operating point. Default: zero."""
+    y0: Numbers | None = None
+    """The outputs at the operating point. Default: zero."""
+    faults: Names | None = None
+    """A name for each fault."""
+    states: Names | None = None
+    """A name for each state."""
+
+    def build(self, data: Data) -> "Plant":
+        from inverse.faults import Plant
+
+        given: dict[str, Any] = self.model_dump(exclude={"file"}, exclude_none=True)
+        given |= {"inputs": data.inputs, "outputs": data.observed}
+        if self.file:
+            return Plant.load(self.file, **given)
+        if self.A is None or self.C is None:
+            raise InputError("A plant needs the matrices A and C, or a file that has them.")
+        return Plant(**{"B": None} | given)
+
+
+def _kind(given: Any) -> str:
+    is_function = isinstance(given, Function) or (isinstance(given, str) and ".py" in given)
+    return "just a function" if is_function else "with matrices"
+
+
+PlantKeys = Annotated[
+    Annotated[Function, Tag("just a function")] | Annotated[Matrices, Tag("with matrices")],
+    Discriminator(_kind),
+]
+
+
+def build_plant(keys: PlantKeys, data: Data) -> "Plant":
+    from inverse.faults import Plant
+
+    if isinstance(keys, Matrices):
+        return keys.build(data)
+    found = keys.load()
+    plant = found if isinstance(found, Plant) else Plant.from_system(found)
+    for own, columns in ((list(plant.inputs), data.inputs), (list(plant.outputs), data.observed)):
+        if own != columns and sorted(own) == sorted(columns):
+            raise InputError(f"The plant has {own}. List the data's columns in that order.")
+    return plant
+
+
+class NoiseKeys(Section):
+    """Standard deviations, each one number or a list. What is left out is estimated."""
+
+    sensors: Numbers | None = None
+    """Of a reading."""
+    states: Numbers | None = None
+    """Of the forcing of each state: per step if discrete, and per root of time if continuous."""
+    inputs: Numbers | None = None
+    """Of the difference between the logged input and the one that acted."""

@@ -1,0 +1,94 @@
+"""The keys of the `diagnose` task, and how they reach `inverse.faults`."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from metaheuristics.support.errors import InputError
+from retrodict.study.study import Study
+from retrodict.study.task import Context, Outcome, Task
+from retrodict.tasks.diagnose.keys import NoiseKeys, PlantKeys, build_plant
+
+if TYPE_CHECKING:
+    from inverse.faults import Plant
+    from metaheuristics.compiled.arrays import Floats
+
+
+class Diagnose(Task):
+    """Find the faults in a plant's log: which, since when, how large and how surely.
+
+    `data.inputs` and `data.observed` are the plant's inputs and outputs, in its order. `data.axis`
+    is the time, by default a column named time or t. Dates count as seconds since the first row.
+    """
+
+    needs = ("data",)
+
+    plant: PlantKeys
+    """Its matrices, a MATLAB file, or `file.py:name` of a `faults.Plant`, a `faults.NonlinearPlant`
+    or a python-control system."""
+    noise: NoiseKeys = NoiseKeys()
+    """Default: estimated."""
+    healthy: float | tuple[float, float] | None = None
+    """The time up to which the plant was sound, or `[from, to]`. It gives noise and thresholds."""
+    refit: bool | None = None
+    """Whether constant offsets and small errors in A and B are fitted. Default: with `healthy`."""
+    kinds: list[Literal["step", "drift", "gain"]] = ["step", "drift", "gain"]
+    """The kinds of fault to look for. Stuck sensors always are."""
+    onset: float | None = None
+    """The time at which any fault began, if that is known."""
+    false_alarms: float = Field(0.005, gt=0, lt=1)
+    """The share of healthy logs that may raise an alarm."""
+    max_faults: PositiveInt = 4
+    """A log that needs more is called unexplained."""
+    window: PositiveFloat | None = None
+    """The length in time of a sliding window. Default: the whole log at once."""
+    step: PositiveFloat | None = None
+    """How far the window moves. Default: a quarter of its length."""
+
+    def check(self, study: Study) -> list[str]:
+        from inverse.faults import Structure
+        from inverse.faults.plants.log import read_log
+
+        if study.shared.noise and not study.shared.model:
+            raise InputError("A plant's noise goes under diagnose, as `noise: {sensors: 0.1}`.")
+        plant = self._plant(study)
+        self._options()["noise"].limits(plant)
+        log = read_log(*_columns(study), (len(plant.inputs), len(plant.outputs)), plant.dt)
+        span = f"{len(log.t):,} samples from t = {log.t[0]:g} to {log.t[-1]:g}"
+        return [repr(plant).strip("<>"), span, *repr(Structure.of(plant)).splitlines()]
+
+    def run(self, context: Context) -> Outcome:
+        from inverse import faults
+        from retrodict.tasks.diagnose.outcome import of_diagnosis, of_watch
+
+        plant, log = self._plant(context.study), _columns(context.study)
+        if self.window is None:
+            return of_diagnosis(faults.diagnose(plant, *log, **self._options()), context.folder)
+        watch = faults.monitor(plant, *log, self.window, self.step, **self._options())
+        return of_watch(watch, context.folder)
+
+    def _plant(self, study: Study) -> "Plant":
+        with study.blaming("diagnose", "plant"):
+            return build_plant(self.plant, study.data)
+
+    def _options(self) -> dict[str, Any]:
+        from inverse.faults import Noise
+
+        options = self.model_dump(exclude={"plant", "window", "step"})
+        return options | {"noise": Noise(**options["noise"])}
+
+
+def _columns(study: Study) -> tuple["Floats", "Floats", "Floats"]:
+    import numpy as np
+
+    table, data = study.table, study.data
+    with study.blaming("data"):
+        dated = [name for name in table.columns if table.kind(name) == "date"]
+        usual = (name for name in ("time", *dated, "t") if name in table)
+        if (name := data.axis or next(usual, None)) is None:
+            raise InputError(f"Name the column of times as `axis`: {', '.join(table.columns)}.")
+        t = table.values(name, complete=True)
+        t = (t - t[0]) / np.timedelta64(1, "s") if t.dtype.kind == "M" else t
+        for row in np.flatnonzero(np.diff(t) <= 0):
+            raise InputError(f"{table.where(row + 1)}: the time does not rise from the row above.")
+        return t, table.numbers(data.inputs), table.numbers(data.observed)

@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import pytest
+
+STUDY, RUN = "pendulum/study.yaml", "pendulum/runs/study-001"
+
+
+def test_the_example_finds_both_of_its_faults(desk):
+    desk("new", "pendulum")
+    assert "motor: 1" in desk("run", STUDY)
+    result = desk.result(RUN)["diagnose"]
+    motor, sensor = result["events"]
+    assert (motor["faults"], motor["kind"]) == (["motor"], "gain")
+    assert (motor["size"], motor["onset"]) == pytest.approx((0.15, 7.5), rel=0.05)
+    assert (sensor["size"], sensor["onset"]) == pytest.approx((0.02, 13), rel=0.1)
+    assert result["structure"]["redundancy"] == 2
+    assert "position sensor" in Path(RUN, "diagnose", "events.csv").read_text()
+
+
+def test_a_python_plant_on_a_dated_log_through_a_window(desk):
+    rows = [
+        f"2024-05-01 12:{k // 60:02}:{k % 60:02},1,{2 + (k >= 95) + k * 7 % 5 / 1e3}"
+        for k in range(150)
+    ]
+    desk.write("log.csv", "\n".join(["stamp,valve,level", *rows]))
+    desk.write("rig.py", "from inverse import faults\nrig = faults.Plant(-0.05, 0.1, 1)")
+    desk.write(
+        "study.yaml",
+        "data: {file: log.csv, inputs: valve, observed: level}\n"
+        "diagnose: {plant: 'rig.py:rig', window: 60, noise: {sensors: 0.01, states: 0, inputs: 0}}",
+    )
+    desk("run", "study.yaml")
+    (event,) = desk.result()["diagnose"]["events"]
+    assert (event["faults"], event["onset"]) == (["y1 sensor"], 95)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("diagnose.plant.C=[[1, 0], [0, 1]]", "C must have the shape (2, 4)"),
+        ("diagnose.noise.sensors=[1, 2, 3]", "one number, or a list of 2"),
+        ("data.axis=force", "line 3: the time does not rise"),
+    ],
+)
+def test_mistakes_are_named(desk, setting, message):
+    desk("new", "pendulum")
+    assert message in desk("check", STUDY, "--set", setting, status=2)

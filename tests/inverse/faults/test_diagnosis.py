@@ -188,7 +188,11 @@ def test_a_leak_in_nonlinear_tanks():
         x.append(solve_ivp(lambda _, *a: tanks(*a), (0, 0.5), x[-1], args=arguments).y[:, -1])
     y = x + np.random.default_rng(0).normal(0, 0.01, (len(t), 2))
     rig = faults.NonlinearPlant(
-        tanks, lambda x, u, f: [x[0], x[1] + f[2]], x0=[2, 2], u0=0.3, faults=["pump", "leak", "level"]
+        tanks,
+        lambda x, u, f: [x[0], x[1] + f[2]],
+        x0=[2, 2],
+        u0=0.3,
+        faults=["pump", "leak", "level"],
     )
     assert [role.name for role in rig.roles] == ["actuator", "actuator", "sensor"]
     assert only(faults.diagnose(rig, t, u, y), "leak", "step", 0.05, 70, 1).faults == ("leak",)

@@ -130,5 +130,6 @@ class _Application:
         if len(set(table.columns)) < len(table.columns):
             raise InputError(f"Two columns of {table.source.path.name} share a name. Use --keep.")
         return {
-            name: cells.to_numpy(na_value=None, dtype=object) for name, cells in table.frame.items()
+            name: cells.to_numpy() if cells.dtype.kind in "biufM" else table.text(name)
+            for name, cells in table.frame.items()
         }

@@ -123,7 +123,9 @@ def network(desk):
         input_names=["c", "T"], output_names=["f"], input_ranges=[[0, 1], [-2, 2]]
     )
     network.save("network.json")
-    desk.write("new.csv", "id;T;c\n007;1,5;0,25\n=1+1;0;1,5\nx;;0,5\n")
+    desk.write(
+        "new.csv", "id;T;c;day\n007;1,5;0,25;2024-03-14\n=1+1;0;1,5;2024-03-15\nx;;0,5;2024-03-16\n"
+    )
     return network
 
 
@@ -133,6 +135,7 @@ def test_apply_matches_columns_by_name_and_flags_rows(desk, network):
     assert "1 of them lack an input" in printed
     found, x = pd.read_csv("new-predicted.csv"), [[0.25, 1.5], [1.5, 0], [0.5, np.nan]]
     assert found["id"].tolist() == ["007", "'=1+1", "x"]
+    assert found["day"][0] == "2024-03-14"
     assert found["outside_range"].tolist() == [0, 1, 0]
     np.testing.assert_allclose(found[["c", "T"]], x)
     np.testing.assert_allclose(found[["f_predicted"]], network.predict(x))

@@ -1,4 +1,8 @@
 from . import faults as faults
+from . import grainlearning as grainlearning
+from .bayes.archive import FinishedRuns as FinishedRuns
+from .bayes.results.result import Posterior as Posterior
+from .bayes.sampling import posterior as posterior
 from .calibration.fit import Fit as Fit
 from .calibration.fitting import calibrate as calibrate
 from .calibration.many.fits import Fits as Fits

@@ -1,4 +1,4 @@
-"""Write the data of the examples decay, catchment and heat. Each has a known truth.
+"""Write the data of the examples decay, catchment, heat and collision, from known truths.
 
 Run it from the root of the repository: python tools/make_calibration_examples.py
 """
@@ -46,7 +46,13 @@ def heat(rng: np.random.Generator) -> dict[str, np.ndarray]:
     return {"x": x.round(3), "t": t, "temperature": (temperature + rng.normal(0, 0.2, 82)).round(2)}
 
 
+def collision(rng: np.random.Generator) -> dict[str, np.ndarray]:
+    overlap = np.linspace(0.002, 0.01, 81)
+    force = 4 / 3 * 10**9.3 / (2 * (1 - 0.2**2)) * np.sqrt(0.5) * overlap**1.5
+    return {"overlap": overlap.round(4), "force": (force + rng.normal(0, 19600, 81)).round()}
+
+
 if __name__ == "__main__":
-    for make in (decay, catchment, heat):
+    for make in (decay, catchment, heat, collision):
         name = make.__name__
         write_table(EXAMPLES / name / f"{name}.csv", make(np.random.default_rng(1)))

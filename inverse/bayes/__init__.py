@@ -1,0 +1,1 @@
+"""The posterior distribution of a problem's parameters."""

@@ -1,0 +1,139 @@
+"""Every run of a costly model so far, whether made here or brought by the user."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.bayes.cube import Cube
+from inverse.problems.problem import Problem
+from inverse.problems.runs import Runs
+from metaheuristics.compiled.arrays import Flags, Floats
+from metaheuristics.support.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from inverse.tables import Table
+
+
+@dataclass(frozen=True)
+class FinishedRuns:
+    """Runs that exist already.
+
+    points: (n, d), in the order of the problem's parameters.
+    outputs: for each run, an array shaped like `observed`. NaN marks a run that failed.
+    iteration: for each run, a number for the batch in which it was drawn, if there were several.
+    """
+
+    points: ArrayLike
+    outputs: ArrayLike
+    iteration: ArrayLike = 0
+
+    def __len__(self) -> int:
+        return len(np.asarray(self.points))
+
+    @classmethod
+    def from_table(cls, table: "Table", problem: Problem) -> "FinishedRuns":
+        """From the columns `run`, the parameters and the outputs, with all rows of each run."""
+        from inverse.simulators.outputs import split_by_run
+
+        space, shape, points, outputs = problem.parameters, problem.observed.shape, [], []
+        given = space.free | [label in table for label in space.labels]
+        labels = [space.labels[column] for column in np.flatnonzero(given)]
+        for run, part in split_by_run(table).items():
+            values, series = part.numbers(labels, complete=True), part.numbers(problem.output_names)
+            if (values != values[0]).any():
+                raise InputError(f"{part.where(0)}: the parameters change within run {run}.")
+            if len(part) != shape[0] and not np.isnan(series).all():
+                raise InputError(
+                    f"{part.where(0)}: run {run} has {len(part)} rows, not {shape[0]}."
+                )
+            points.append(space.lower.copy())
+            points[-1][given] = values[0]
+            outputs.append(np.resize(series, shape))
+        return cls(np.array(points), np.array(outputs))
+
+
+class Archive:
+    """Runs in batches. `places` are in the cube, `outputs` are flat, and `batch` numbers them."""
+
+    def __init__(self, cube: Cube, run: Runs, budget: int) -> None:
+        self.cube, self._run, self._budget = cube, run, budget
+        self.places, self.outputs = np.empty((0, cube.size)), np.empty((0, run.forward.size))
+        self.batch = np.empty(0, dtype=int)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def spent(self) -> int:
+        return self._run.count
+
+    @property
+    def left(self) -> int:
+        return self._budget - self.spent
+
+    @property
+    def batches(self) -> int:
+        return int(self.batch.max(initial=-1)) + 1
+
+    @property
+    def failed(self) -> Flags:
+        needed = self.cube.problem.likelihood.needed
+        return np.asarray((~np.isfinite(self.outputs) & needed).any(axis=1))
+
+    def run(self, places: Floats) -> None:
+        """Run the model at as many of these places as the budget allows."""
+        places = places[: self.left]
+        self._add(places, self._run(self.cube.points(places)))
+
+    def begin_with(self, start: FinishedRuns | ArrayLike) -> None:
+        """Take in the user's runs, or run their points."""
+        if not isinstance(start, FinishedRuns):
+            points = self._checked(start)[: self.left]
+            self._add(self.cube.places(points), self._run(points))
+            return
+        places = self.cube.places(self._checked(start.points))
+        outputs, shape = np.asarray(start.outputs, dtype=float), self.cube.problem.observed.shape
+        expected = (len(places), *shape)
+        if outputs.squeeze().shape != tuple(length for length in expected if length != 1):
+            raise InputError(f"The runs' outputs need the shape {expected}, not {outputs.shape}.")
+        iteration = np.broadcast_to(start.iteration, len(places))
+        for number in np.unique(iteration):
+            self._add(places[iteration == number], outputs[iteration == number])
+
+    def recall(self, places: Floats) -> Floats:
+        """The outputs at places that have been run."""
+        worked = np.flatnonzero(~self.failed)
+        rows = {self.places[row].tobytes(): row for row in worked}
+        return self.outputs[[rows[place.tobytes()] for place in places]]
+
+    def require_successes(self, least: int) -> None:
+        if (worked := int((~self.failed).sum())) < least:
+            self._run.explain_failure()
+            raise RunError(
+                f"Only {worked} of {len(self)} runs gave a result, and {least} are needed. "
+                "Raise max_evals, or narrow the bounds to where the model works."
+            )
+
+    def _add(self, places: Floats, outputs: Floats) -> None:
+        self.batch = np.append(self.batch, np.full(len(places), self.batches))
+        self.places = np.vstack([self.places, places])
+        self.outputs = np.vstack([self.outputs, outputs.reshape(-1, self.outputs.shape[1])])
+
+    def _checked(self, given: ArrayLike) -> Floats:
+        problem, points = self.cube.problem, np.array(given, dtype=float)
+        labels = problem.parameters.labels
+        points = points[:, None] if points.ndim == len(labels) == 1 else points
+        if points.shape[1:] != (len(labels),) or not len(points):
+            raise InputError(
+                f"The starting points need a row each, with the columns {', '.join(labels)}. "
+                f"They have the shape {points.shape}."
+            )
+        for row in np.flatnonzero(~problem.allows(points)):
+            values = ", ".join(f"{n} = {v:g}" for n, v in zip(labels, points[row], strict=True))
+            raise InputError(
+                f"Starting point {row + 1} ({values}) is outside the bounds or the constraints. "
+                "Widen them, or leave it out."
+            )
+        return points

@@ -1,0 +1,1 @@
+"""What is made of a sampler's draws: summaries, diagnostics, pictures and files."""

@@ -1,0 +1,94 @@
+"""From a sampler's weighted points to a `Posterior`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from inverse.bayes.cube import Cube
+from inverse.bayes.results import diagnostics
+from inverse.bayes.results.result import LEVEL, Band, History, Iteration, Posterior
+from inverse.bayes.samplers.weights import Findings, normalised, resample
+from inverse.bayes.score import in_chunks
+from inverse.calibration.named import ByName
+from inverse.problems.runs import Runs
+from metaheuristics.compiled.arrays import Floats
+
+BAND_DRAWS, BAND_NUMBERS = 400, 2**24
+HISTORY_STEPS = 30
+HISTORY_ESS = 10  # below it, a step's spread means nothing
+
+
+def assemble(
+    cube: Cube, method: str, found: Findings, draws: int, run: Runs, rng: np.random.Generator
+) -> Posterior:
+    problem, (places, log_weights) = cube.problem, found.posterior
+    mean, std = _moments(cube.points(places), normalised(log_weights)[:, None])
+    drawn = places[resample(log_weights, draws, rng)]
+    outputs = found.simulate(
+        drawn[: int(np.clip(BAND_NUMBERS // run.forward.size, 40, BAND_DRAWS))]
+    )
+    factors = _noise_factors(found, drawn, rng)
+    noise = found.score.likelihood
+    widths = np.tile(factors[: len(outputs)], len(noise.observed))
+    measured = outputs + widths * (noise.perturb(outputs, rng) - outputs)
+    typical = np.sqrt(np.mean(noise.sigma**2, axis=0, where=noise.present | ~noise.present.any(0)))
+    is_common = found.power != 1 or (found.score.groups.size and not noise.unknown.any())
+    varies = found.score.groups.any(axis=1) | noise.unknown | (found.power != 1)
+    history = _history(cube, found)
+    result = Posterior(
+        problem=problem,
+        method=method,
+        samples=ByName.of(cube.points(drawn), problem.parameters),
+        mean=ByName.of(mean[0], problem.parameters),
+        std=ByName.of(std[0], problem.parameters),
+        sigma={problem.output_names[k]: factors[:, k] * typical[k] for k in np.flatnonzero(varies)},
+        noise_scale=float(factors[:, varies].mean()) if is_common else 1.0,
+        log_evidence=float(found.log_evidence),
+        ess=min(found.ess, draws),
+        nfev=run.count,
+        failures=run.failures,
+        trusted=not found.doubts,
+        cautions=found.doubts,
+        band=_band(outputs, problem.observed.shape),
+        predictive=_band(measured, problem.observed.shape),
+        history=history,
+        iterations=[Iteration(cube.points(r.places), r.failed, r.measure) for r in found.rounds],
+        progress_name=found.measure,
+    )
+    cautions = [*diagnostics.failures(result), *diagnostics.misfit(found, outputs)]
+    return replace(result, cautions=found.doubts + cautions)
+
+
+def _moments(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Means and standard deviations (k, d), under each column of weights (n, k)."""
+    centre = points[weights[:, -1].argmax()]  # so that no digits cancel
+    shift = weights.T @ (points - centre)
+    return centre + shift, np.sqrt(np.maximum(weights.T @ (points - centre) ** 2 - shift**2, 0))
+
+
+def _noise_factors(found: Findings, drawn: Floats, rng: np.random.Generator) -> Floats:
+    score, observed = found.score, found.score.likelihood.observed
+    if not score.groups.size:
+        return np.full((len(drawn), observed.shape[1]), found.power**-0.5)
+    squares = in_chunks(lambda some: score.sums(found.simulate(some))[0], drawn, observed.size)
+    return score.factors(squares, rng)
+
+
+def _band(outputs: Floats, shape: tuple[int, ...]) -> Band:
+    ranks = np.rint(np.array([1 - LEVEL, 1, 1 + LEVEL]) / 2 * (len(outputs) - 1)).astype(int)
+    return Band(*np.sort(outputs.T, axis=1).T[ranks].reshape(3, *shape))
+
+
+def _history(cube: Cube, found: Findings) -> History:
+    """Each step's weights are those before it, times the likelihood of the rows between them."""
+    noise, (places, base) = found.score.likelihood, found.prior
+    seen = np.flatnonzero(noise.present.any(axis=1))
+    rows = np.unique(seen[np.linspace(len(seen) - 1, 0, HISTORY_STEPS).astype(int)])
+    scores = in_chunks(
+        lambda some: found.score.along(found.simulate(some), rows), places, noise.observed.size
+    )
+    weights = normalised(base[:, None] + found.power * np.where(np.isnan(scores), -np.inf, scores))
+    mean, std = _moments(cube.points(places), weights)
+    is_thin = (weights**2).sum(axis=0) * min(HISTORY_ESS, found.ess / 2) > 1
+    mean[is_thin] = std[is_thin] = np.nan
+    return History(rows, mean, std)

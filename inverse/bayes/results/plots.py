@@ -1,0 +1,124 @@
+"""Pictures of a posterior. `x` and `xlabel` are what the rows of the data are drawn against."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from inverse.bayes.results.result import LEVEL, Posterior
+from inverse.calibration.plots import MAX_OUTPUTS, draw
+from metaheuristics.support.plots import figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_PARAMETERS = 8
+MAX_DOTS = 2000
+
+
+def corner(result: Posterior) -> "Figure":
+    """Each parameter's histogram, and the samples of each pair."""
+    columns, samples = _shown(result), np.asarray(result.samples)
+    canvas, axes = figure(len(columns), len(columns))
+    side = min(2.5 + 1.5 * len(columns), 12)
+    canvas.set_size_inches(side, side)
+    for place, panel in enumerate(axes):
+        row, column = divmod(place, len(columns))
+        across, up = columns[column], columns[row]
+        if column > row:
+            panel.remove()
+            continue
+        if row == column:
+            panel.hist(samples[:, across], bins=30, alpha=0.7)
+            panel.set_yticks([])
+        else:
+            dots = samples[:MAX_DOTS]
+            panel.plot(dots[:, across], dots[:, up], ".", ms=2.5, alpha=0.3, rasterized=True)
+        panel.locator_params(axis="x", nbins=3)
+        panel.tick_params(labelbottom=row == len(columns) - 1, labelleft=column == 0)
+        panel.set_xlabel(_label(result, across) if row == len(columns) - 1 else "")
+        panel.set_ylabel("" if column else _label(result, up) if row else "samples")
+    return canvas
+
+
+def bands(result: Posterior, x: Any = None, xlabel: str = "row") -> "Figure":
+    """For each output, the data under the bands of the model and of new measurements."""
+    outputs = range(min(len(result.problem.output_names), MAX_OUTPUTS))
+    return draw([partial(_band, result, k, *_abscissa(result, x, xlabel)) for k in outputs])
+
+
+def history(result: Posterior, x: Any = None, xlabel: str = "row") -> "Figure":
+    """Each parameter's mean and spread, as the data are taken in row by row."""
+    return draw(
+        [partial(_history, result, k, *_abscissa(result, x, xlabel)) for k in _shown(result)]
+    )
+
+
+def iterations(result: Posterior) -> "Figure":
+    """The points of each iteration, and the sampler's measure of progress."""
+    panels = [partial(_iterations, result, column) for column in _shown(result)]
+    return draw([*panels, partial(_progress, result)])
+
+
+def _shown(result: Posterior) -> list[int]:
+    return [int(k) for k in np.flatnonzero(result.problem.parameters.free)[:MAX_PARAMETERS]]
+
+
+def _label(result: Posterior, column: int) -> str:
+    space = result.problem.parameters
+    label = space.labels[column]
+    unit = space[label].unit if label in space else ""
+    return f"{label} ({unit})" if unit else label
+
+
+def _abscissa(result: Posterior, x: Any, xlabel: str) -> tuple[Any, str]:
+    """A load path that turns back is drawn against its rows."""
+    if x is not None and ((x[1:] >= x[:-1]).all() or (x[1:] <= x[:-1]).all()):
+        return np.asarray(x), xlabel
+    return np.arange(1, len(result.problem.likelihood.observed) + 1), "row"
+
+
+def _band(result: Posterior, output: int, x: Any, xlabel: str, axes: "Axes") -> None:
+    def series(values: Any) -> Any:
+        return values.reshape(len(x), -1)[:, output]
+
+    for band, alpha, name in ((result.predictive, 0.2, "new data"), (result.band, 0.5, "model")):
+        low, high, label = series(band.low), series(band.high), f"{name}, {LEVEL:.0%}"
+        axes.fill_between(x, low, high, color="C0", alpha=alpha, linewidth=0, label=label)
+    axes.plot(x, series(result.band.median), color="C0", linewidth=0.8)
+    size = 4 if len(x) < 500 else 1
+    axes.plot(x, series(result.problem.observed), "k.", ms=size, label="observed", rasterized=True)
+    axes.set(xlabel=xlabel, ylabel=result.problem.output_names[output])
+    axes.legend(frameon=False)
+
+
+def _history(result: Posterior, column: int, x: Any, xlabel: str, axes: "Axes") -> None:
+    steps = x[result.history.rows]
+    mean, std = result.history.mean[:, column], result.history.std[:, column]
+    axes.fill_between(steps, mean - std, mean + std, alpha=0.25, linewidth=0)
+    axes.plot(steps, mean, ".-")
+    axes.set(xlabel=f"data up to {xlabel}", ylabel=_label(result, column))
+
+
+def _iterations(result: Posterior, column: int, axes: "Axes") -> None:
+    for number, (points, failed, _) in enumerate(result.iterations):
+        shown = slice(MAX_DOTS // len(result.iterations) + 50)
+        values, failed = points[shown, column], failed[shown]
+        x = number + np.linspace(-0.25, 0.25, len(values))
+        axes.plot(x[~failed], values[~failed], ".", color="C0", ms=3, alpha=0.6)
+        axes.plot(x[failed], values[failed], "x", color="C3", ms=4)
+    space = result.problem.parameters
+    if getattr(space.get(space.labels[column]), "log", False):
+        axes.set_yscale("log")
+    axes.set(xlabel="iteration", ylabel=_label(result, column))
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+
+
+def _progress(result: Posterior, axes: "Axes") -> None:
+    values = np.array([iteration.progress for iteration in result.iterations])
+    usable = np.isfinite(values) & (values > 0)
+    axes.plot(np.flatnonzero(usable), values[usable], "o-")
+    axes.set_yscale("log" if usable.any() else "linear")
+    axes.set(xlabel="iteration", ylabel=result.progress_name, xlim=(-0.5, len(values) - 0.5))
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)

@@ -1,0 +1,141 @@
+"""What `posterior` returns."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from inverse.calibration.named import ByName
+from inverse.problems.problem import Problem
+from metaheuristics.compiled.arrays import Flags, Floats, Integers
+from metaheuristics.support.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from xarray import DataTree
+
+FORMAT = 1
+LEVEL = 0.9
+
+
+class Band(NamedTuple):
+    """Shaped like `observed`: the median, and the ends of the central 90%."""
+
+    low: Floats
+    median: Floats
+    high: Floats
+
+
+class History(NamedTuple):
+    """The posterior given only the data up to some rows. NaN where too few points cover it."""
+
+    rows: Integers  # (steps,)
+    mean: Floats  # (steps, d)
+    std: Floats
+
+
+class Iteration(NamedTuple):
+    points: Floats  # (n, d)
+    failed: Flags
+    progress: float  # what `Posterior.progress_name` says; NaN if it was not measured
+
+
+@dataclass(frozen=True, repr=False)
+class Posterior:
+    """Draws of the parameters, what follows from them, and whether to believe them.
+
+    Arrays laid out like `theta` can be asked by name: `samples["k"]`, `mean["k"]`.
+    """
+
+    problem: Problem
+    method: str
+    samples: ByName
+    """(draws, d), of equal weight and in random order."""
+    mean: ByName
+    std: ByName
+    sigma: dict[str, Floats]
+    """For each output whose noise was inferred or tuned, its typical σ with each sample."""
+    noise_scale: float
+    """The factor on the stated σ, if one was inferred or tuned. Otherwise 1."""
+    log_evidence: float
+    """The log probability of the data, for comparing models. NaN if σ was tuned."""
+    ess: float
+    """The number of independent draws that the samples are worth."""
+    nfev: int
+    failures: int
+    trusted: bool
+    """Whether the budget was enough for the sampler to pass its own checks."""
+    cautions: list[str]
+    band: Band
+    """Of the model's outputs."""
+    predictive: Band
+    """Of new measurements: the outputs with noise."""
+    history: History
+    iterations: list[Iteration]
+    progress_name: str
+
+    def __repr__(self) -> str:
+        return "\n".join([self.describe(), *(f"Caution: {text}" for text in self.cautions)])
+
+    def describe(self) -> str:
+        """The means, spreads and intervals, and what they cost."""
+        rows = self.table()
+        width = max(len(row[0]) for row in rows)
+        lines = [
+            f"{name:<{width}} = {mean:.6g} ± {std:.3g}   ({LEVEL:.0%}: {low:.6g} to {high:.6g})"
+            for name, mean, std, low, high in rows
+        ]
+        failed = f", of which {self.failures:,} failed" if self.failures else ""
+        return "\n".join([*lines, f"From {self.nfev:,} runs{failed}, by {self.method}."])
+
+    def table(self) -> list[tuple[str, float, float, float, float]]:
+        """For each free value and inferred σ: name, mean, standard deviation and 90% interval."""
+        space, (low, high) = self.problem.parameters, self.interval()
+        rows = zip(space.labels, self.mean, self.std, low, high, strict=True)
+        listed = [row for row, free in zip(rows, space.free, strict=True) if free]
+        for name, values in self.sigma.items():
+            ends = np.quantile(values, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+            listed.append((f"σ of {name}", values.mean(), values.std(), ends[0], ends[1]))
+        return listed
+
+    def interval(self, level: float = LEVEL) -> ByName:
+        """The ends (2, d) of the central interval that holds this share of the samples."""
+        ends = np.quantile(np.asarray(self.samples), [(1 - level) / 2, (1 + level) / 2], axis=0)
+        return ByName.of(ends, self.problem.parameters)
+
+    def plot(self) -> "Figure":
+        """The corner plot. `inverse.bayes.results.plots` has the other pictures."""
+        from inverse.bayes.results.plots import corner
+
+        return corner(self)
+
+    def to_xarray(self) -> "DataTree":
+        """In ArviZ's layout, as one chain, with the groups `posterior` and `observed_data`."""
+        import xarray as xr
+
+        space, names = self.problem.parameters, self.problem.output_names
+        draws = {name: self.samples[name] for name in space if space.free[space.slices[name]].any()}
+        draws |= {f"sigma_{name}": values for name, values in self.sigma.items()}
+        facts = {key: getattr(self, key) for key in ("method", "nfev", "ess", "log_evidence")}
+        facts |= {"trusted": int(self.trusted), "cautions": "\n".join(self.cautions)}
+        posterior = xr.Dataset(
+            dict(_variable(name, values[None], "chain", "draw") for name, values in draws.items()),
+            {"chain": [0], "draw": np.arange(len(self.samples))},
+            {"inference_library": "retrodict", "format": FORMAT, **facts},
+        )
+        observed = self.problem.observed
+        columns = np.moveaxis(observed, -1, 0) if len(names) > 1 else observed[None]
+        data = dict(_variable(n, c, "observation") for n, c in zip(names, columns, strict=True))
+        return xr.DataTree.from_dict({"posterior": posterior, "observed_data": xr.Dataset(data)})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file that `arviz.from_netcdf` and `xarray.open_datatree` open."""
+        with replacing(path) as draft:
+            self.to_xarray().to_netcdf(draft, engine="h5netcdf")
+
+
+def _variable(name: str, values: Floats, *leading: str) -> tuple[str, Any]:
+    name = name.replace("/", "_per_") + "_" * (name in leading)  # netCDF reserves these
+    further = [f"{name}_dim_{axis}" for axis in range(values.ndim - len(leading))]
+    return name, ([*leading, *further], values)

@@ -1,0 +1,1 @@
+"""Three ways to a posterior, for models of different cost."""

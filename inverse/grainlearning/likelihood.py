@@ -1,0 +1,33 @@
+"""GrainLearning's model of the noise."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.problems.noise import Noise
+from metaheuristics.support.errors import InputError
+
+
+def noise(
+    observed: ArrayLike,
+    sigma: float = 1.0,
+    inverse_weights: ArrayLike = 1.0,
+    by_maximum: bool = False,
+) -> Noise:
+    """Errors of variance `sigma` × w × y², for observations (rows,) or (rows, outputs).
+
+    w is an output's inverse weight over the geometric mean of them all. y is the observation, or
+    with `by_maximum` the largest of its series. A zero counts as the smallest other size there.
+    If `posterior` tunes or infers a factor, GrainLearning's sigma is `sigma * noise_scale**2`.
+    """
+    table = np.array(observed, dtype=float).reshape(np.shape(observed)[0], -1)
+    weights = np.array(inverse_weights, dtype=float, ndmin=1)
+    if weights.shape not in ((1,), table.shape[1:]):
+        raise InputError(f"Give an inverse weight for each of the {table.shape[1]} outputs.")
+    if not ((weights > 0).all() and sigma > 0):
+        raise InputError("sigma and the inverse weights must be positive.")
+    least = np.abs(table).min(axis=0, where=np.abs(table) > 0, initial=np.inf)
+    if np.isinf(least).any():
+        raise InputError("An output is zero throughout, so its size cannot set its noise.")
+    sizes = np.abs(np.broadcast_to(np.nanmax(table, axis=0), table.shape) if by_maximum else table)
+    shares = np.sqrt(sigma * weights / np.exp(np.log(weights).mean()))
+    return Noise((shares * np.fmax(sizes, least)).reshape(np.shape(observed)))

@@ -1,0 +1,205 @@
+"""The `posterior` task: the distribution of the study's parameters."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from metaheuristics.support.errors import InputError
+from retrodict.report.blocks import Block, Caution, Facts, Grid, Heading, Plot
+from retrodict.study.section import File, Section, TableFile
+from retrodict.study.study import PROBLEM_KEYS, Study
+from retrodict.study.task import Context, Outcome, Task
+
+if TYPE_CHECKING:
+    from inverse import Posterior as Result
+    from inverse import Problem
+
+YADE_TABLE = "yade-table.txt"
+
+
+class GrainLearning(Section):
+    """What to take over from GrainLearning. Just the folder of runs will do."""
+
+    shorthand = "runs"
+
+    runs: File | None = None
+    """The folder that holds iter0, iter1, ..., or one of those."""
+    likelihood: Literal["step", "maximum"] | None = None
+    """Use its noise in place of `noise`: a variance of sigma × weight × the square of each step's
+    observation, or of the series' maximum."""
+    sigma: PositiveFloat = 1.0
+    """Its sigma, for that likelihood."""
+    inverse_weights: list[PositiveFloat] = [1.0]
+    """One for each observed column, for that likelihood."""
+
+
+class Posterior(Task):
+    """Find all the values of the parameters that the data allow, and how likely each is."""
+
+    budgets = ("max_evals",)
+    needs = PROBLEM_KEYS
+
+    method: Literal["auto", "emulator", "tempered", "smc"] = "auto"
+    """emulator is for costly models, tempered for cheap ones; smc weighs the runs themselves."""
+    max_evals: NonNegativeInt | None = None
+    """A limit on new runs of the model. With finished runs it may be 0."""
+    draws: PositiveInt = 2000
+    """How many samples to return."""
+    batch_size: PositiveInt | None = None
+    """The number of runs in an iteration. Default: the method's own, or enough for the workers."""
+    infer_scale: bool = False
+    """Take the stated sigma as relative weights, and infer one factor on them all."""
+    ess: float | None = Field(None, gt=0, lt=1)
+    """Tune that factor instead, until the effective sample size is this share of an iteration."""
+    start: TableFile | None = None
+    """Points to run first, with a column for each parameter. If it also has `run` and the observed
+    columns, as for `retrodict tell`, they are finished runs."""
+    grainlearning: GrainLearning | None = None
+    """Finished runs, and the likelihood, of GrainLearning."""
+    yade_table: bool = False
+    """Whether `retrodict ask` also lists its runs in yade-table.txt, for Yade's batch mode."""
+
+    def check(self, study: Study) -> list[str]:
+        from inverse import FinishedRuns
+        from inverse.bayes.sampling import choose
+
+        problem = self._problem(study)
+        start = self._start(problem)
+        options = (self.max_evals, self.draws, self.infer_scale, self.ess)
+        facts = [f"the method is {choose(problem, self.method, *options, start)}"]
+        if isinstance(start, FinishedRuns):
+            facts.append(f"{len(start):,} finished runs")
+        return facts
+
+    def checkpoint_key(self, study: Study) -> str:
+        """The journal holds the model's outputs, so it serves other noise and priors."""
+        return repr(study.problem.parameters.labels)
+
+    def run(self, context: Context) -> Outcome:
+        from inverse import RunsNeeded, posterior
+
+        problem = self._problem(context.study)
+        try:
+            result = posterior(
+                problem,
+                self.method,
+                max_evals=self.max_evals,
+                draws=self.draws,
+                infer_scale=self.infer_scale,
+                ess=self.ess,
+                start=self._start(problem),
+                workers=context.workers,
+                batch_size=self.batch_size,
+                checkpoint=context.checkpoint,
+                rng=context.study.seed,
+            )
+        except RunsNeeded as needed:
+            if self.yade_table:
+                _write_yade_table(needed.table, needed.runs, problem)
+            raise
+        _write_files(result, context.study, context.folder)
+        entry = _result(result)
+        if self.grainlearning and self.grainlearning.likelihood:
+            entry["grainlearning_sigma"] = self.grainlearning.sigma * result.noise_scale**2
+        return Outcome(entry, result.describe(), list(_blocks(result, context.study)))
+
+    def _problem(self, study: Study) -> "Problem":
+        from inverse import grainlearning
+
+        problem, keys = study.problem, self.grainlearning
+        if keys is None or keys.likelihood is None:
+            if keys and (keys.sigma, keys.inverse_weights) != (1.0, [1.0]):
+                raise InputError("sigma and inverse_weights need `likelihood: step` or `maximum`.")
+            return problem
+        if study.shared.noise is not None:
+            raise InputError("Give either `noise` or GrainLearning's likelihood.")
+        options = (keys.sigma, keys.inverse_weights, keys.likelihood == "maximum")
+        return problem.replace(noise=grainlearning.noise(problem.observed, *options))
+
+    def _start(self, problem: "Problem") -> Any:
+        from inverse import FinishedRuns, grainlearning
+
+        folder = self.grainlearning.runs if self.grainlearning else None
+        if folder and self.start:
+            raise InputError("Give either `start` or GrainLearning's runs.")
+        if self.start is None:
+            return grainlearning.read_runs(folder, problem) if folder else None
+        table = self.start.read()
+        if any(name in table for name in problem.output_names):
+            return FinishedRuns.from_table(table, problem)
+        labels = [label for label in problem.parameters.labels if label in table]
+        return {label: table.numbers(label, complete=True) for label in labels}
+
+
+def _write_yade_table(asked: Path, runs: list[int], problem: "Problem") -> None:
+    from inverse.grainlearning import write_samples
+    from inverse.tables import read_table
+
+    table, space = read_table(asked), problem.parameters
+    columns = {
+        label: table.numbers(label).astype(int if whole else float)
+        for label, whole in zip(space.labels, space.integer, strict=True)
+    }
+    write_samples(asked.with_name(YADE_TABLE), columns, runs)
+
+
+def _result(result: "Result") -> dict[str, Any]:
+    interval = result.interval()
+    parameters = {
+        name: {"mean": result.mean[name], "std": result.std[name], "interval": interval[name]}
+        for name in result.problem.parameters
+    }
+    sigma = {name: {"mean": s.mean(), "std": s.std()} for name, s in result.sigma.items()}
+    keys = "method noise_scale log_evidence ess nfev failures trusted cautions"
+    return {"parameters": parameters, "sigma": sigma} | {
+        k: getattr(result, k) for k in keys.split()
+    }
+
+
+def _write_files(result: "Result", study: Study, folder: Path) -> None:
+    import numpy as np
+
+    from inverse.tables import write_table
+
+    problem, (label, axis) = result.problem, study.axis
+    result.save(folder / "posterior.nc")
+    samples = dict(zip(problem.parameters.labels, np.asarray(result.samples).T, strict=True))
+    write_table(
+        folder / "samples.csv", samples | {f"sigma_{n}": s for n, s in result.sigma.items()}
+    )
+    kinds = {"": problem.observed} | {f"_{k}": v for k, v in result.band._asdict().items()}
+    kinds |= {"_new_low": result.predictive.low, "_new_high": result.predictive.high}
+    columns = {label: axis}
+    for k, name in enumerate(problem.output_names):
+        columns |= {name + kind: v.reshape(len(axis), -1)[:, k] for kind, v in kinds.items()}
+    write_table(folder / "bands.csv", columns)
+
+
+def _blocks(result: "Result", study: Study) -> Iterator[Block]:
+    from inverse.bayes.results import plots
+
+    label, axis = study.axis
+    yield from map(Caution, result.cautions)
+    facts = {"Method": result.method, "Model runs": result.nfev, "Failed runs": result.failures}
+    yield Facts(
+        facts | {"Effective samples": round(result.ess), "Log evidence": result.log_evidence}
+    )
+    yield Grid(["Parameter", "Mean", "Standard deviation", "5%", "95%"], result.table())
+    caption = "A thin or bent cloud means that the data fix only a combination of the two."
+    yield Plot(plots.corner(result), caption)
+    yield Heading("Prediction")
+    caption = "Nine observations in ten should lie inside the outer band."
+    yield Plot(plots.bands(result, axis, label), caption)
+    yield Heading("Along the history")
+    caption = "The mean and one standard deviation, given the data so far."
+    caption += " Early steps are approximate, and left out where too few points cover them."
+    yield Plot(plots.history(result, axis, label), caption)
+    yield Heading("Iterations")
+    yield Plot(plots.iterations(result), "Where each iteration looked. Crosses are failed runs.")
+    rows = [
+        [number, len(iteration.points), int(iteration.failed.sum()), iteration.progress]
+        for number, iteration in enumerate(result.iterations)
+    ]
+    yield Grid(["Iteration", "Points", "Failed", result.progress_name.capitalize()], rows)

@@ -1,0 +1,167 @@
+"""Each sampler against posteriors that are known exactly."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from inverse import Noise, Parameter, Problem, posterior
+from tests.inverse.bayes import cases
+from tests.inverse.bayes.cases import BANANA, BUMPS, HERTZ, LINE, STEPS, TWO_MODES, midpoints
+
+BUDGETS = {"emulator": 200, "smc": 3000, "tempered": None}
+every_method = pytest.mark.parametrize("method", BUDGETS)
+
+
+def sample(problem, method, **options):
+    return posterior(problem, method, max_evals=BUDGETS[method], rng=0, **options)
+
+
+def assert_right(result, truth):
+    mean_error, std_error = cases.errors(result.mean, result.std, truth)
+    assert result.trusted
+    assert mean_error < 0.2
+    assert std_error < 0.1
+    assert not abs(result.log_evidence - truth.log_evidence) > 0.3  # the truth's may be NaN
+
+
+@pytest.mark.parametrize(("case", "runs"), [(LINE, 80), (HERTZ, 200), (BUMPS, 200)])
+def test_a_black_box_needs_few_runs(case, runs):
+    calls = []
+    problem = case.problem(1, lambda theta: calls.append(theta) or case.model(theta))
+    result = posterior(problem, max_evals=runs, rng=0)
+    assert_right(result, cases.exact(case, problem.observed))
+    assert (result.method, result.nfev, result.cautions) == ("emulator", len(calls), [])
+    assert len(calls) <= runs
+
+
+@pytest.mark.parametrize("case", [LINE, HERTZ, BUMPS])
+def test_weighted_runs_are_corrected_for_their_proposals(case):
+    result = sample(case.problem(2), "smc")
+    assert_right(result, cases.exact(case, case.observe(2)))
+    assert sum(len(iteration.points) for iteration in result.iterations) == result.nfev
+
+
+@pytest.mark.parametrize("shape", [BANANA, TWO_MODES])
+@pytest.mark.parametrize("method", ["auto", "emulator"])
+def test_bent_and_split_posteriors(shape, method):
+    result = posterior(shape.problem(), method, draws=4000, rng=0)
+    assert result.method == {"auto": "tempered"}.get(method, method)
+    assert_right(result, shape.exact())
+    assert np.mean(result.samples["x"] > 0) == pytest.approx(shape.share_on_the_right(), abs=0.05)
+
+
+@every_method
+def test_failed_runs_are_missing_not_impossible(method):
+    result = sample(HERTZ.problem(3, cases.failing(cases.hertz, 0.2)), method)
+    assert_right(result, cases.exact(HERTZ, HERTZ.observe(3)))
+    assert 0.08 < result.failures / result.nfev < 0.4
+    assert not result.cautions
+
+
+def test_the_emulator_bridges_a_region_of_failures_and_reports_it():
+    def fragile(theta):
+        return cases.hertz(theta) if theta[1] < 0.35 else np.nan
+
+    result = sample(HERTZ.problem(3, fragile), "emulator")
+    assert max(cases.errors(result.mean, result.std, cases.exact(HERTZ, HERTZ.observe(3)))) < 0.2
+    assert "cluster where nu is above 0.3" in result.cautions[-1]
+
+
+@every_method
+def test_unknown_noise_gives_students_t(method):
+    rows, observed = 12, LINE.observe(4)[:12]
+    bounds, design = {"a": (-1, 1), "b": (0, 10)}, np.column_stack([STEPS[:rows], np.ones(rows)])
+    result = sample(Problem("a * x + b", bounds, observed, {"x": STEPS[:rows]}), method)
+    mean, (squares,), *_ = np.linalg.lstsq(design, observed)
+    std = np.sqrt(np.linalg.inv(design.T @ design).diagonal() * squares / (rows - 4))
+    assert_right(result, cases.Exact(mean, std))
+    assert np.mean(result.sigma["y"] ** 2) == pytest.approx(squares / (rows - 4), rel=0.1)
+
+
+@every_method
+def test_priors_and_constraints(method):
+    x, observed = np.array([0.5, 1.0]), np.array([2.0, 2.6])
+    prior = stats.norm(1, 0.3)
+    parameters = {"a": Parameter((0, 3), prior=prior), "b": Parameter((0.05, 5), log=True), "c": 2}
+    problem = Problem("a * x + b * c", parameters, observed, {"x": x}, 0.6, constraints="b < a")
+
+    def log_prior(theta):
+        return np.where(theta[1] < theta[0], prior.logpdf(theta[0]) - np.log(theta[1]), -np.inf)
+
+    def log_joint(theta):
+        simulated = theta[0] * x[:, None] + 2 * theta[1]
+        return log_prior(theta) + stats.norm.logpdf(observed[:, None], simulated, 0.6).sum(axis=0)
+
+    axes = midpoints(0, 3, 300), midpoints(0.05, 5, 900)
+    mean, std, joint = cases.on_grid(log_joint, *axes)
+    result = sample(problem, method)
+    assert max(cases.errors(result.mean[:2], result.std[:2], cases.Exact(mean, std))) < 0.1
+    evidence = joint - cases.on_grid(log_prior, *axes).log_evidence
+    assert result.log_evidence == pytest.approx(evidence, abs=0.15)
+    assert (result.samples["b"] <= result.samples["a"]).all()
+    assert (result.samples["c"] == 2).all()
+
+
+@every_method
+def test_an_integer(method):
+    parameters = {"n": Parameter((0, 9), integer=True, prior=stats.poisson(3)), "b": (-5, 5)}
+    problem = Problem({"y": "n", "z": "b"}, parameters, {"y": [5.0], "z": [0.0]}, sigma=1.0)
+    odds = stats.poisson.pmf(range(10), 3) * stats.norm.pdf(range(10), 5)
+    counts = np.bincount(sample(problem, method).samples["n"].astype(int), minlength=10)
+    np.testing.assert_allclose(counts / counts.sum(), odds / odds.sum(), atol=0.04)
+
+
+@pytest.mark.parametrize("method", ["emulator", "tempered"])
+@pytest.mark.parametrize(
+    "noise",
+    [Noise([0.2, 0.5], correlation=0.6), Noise(0.1, relative=0.1), Noise(0.3, loss="cauchy")],
+)
+def test_several_outputs_with_gaps_and_an_observed_zero(method, noise):
+    t = np.linspace(0, 3, 12)
+
+    def model(theta):
+        decay = theta[0] * np.exp(-theta[1] * t[:, None])
+        return np.stack([decay, decay * t[:, None]], axis=1)
+
+    observed = model(np.array([[3.0], [0.8]]))[..., 0] + 0.1 * np.sin(9 * t)[:, None]
+    observed[5, 0] = np.nan
+    bounds = {"a": (0, 10), "k": (0, 3)}
+    problem = Problem(model, bounds, observed, noise=noise, vectorized=True)
+    assert observed[0, 1] == 0
+
+    def log_joint(theta):
+        return problem.likelihood.log_density(problem.forward(theta.T)) - np.log(30)
+
+    truth = cases.on_grid(log_joint, midpoints(1.5, 4.5, 100), midpoints(0.3, 1.4, 100))
+    assert_right(sample(problem, method), truth)
+
+
+@pytest.mark.parametrize("method", ["emulator", "tempered"])
+def test_a_fitted_correlation_is_integrated_out(method):
+    problem = Problem("b", {"b": (-3, 3)}, np.zeros(60), noise=Noise(0.5, correlation=0.6))
+    observed = problem.likelihood.perturb(np.zeros((1, 60)), rng=1)[0]
+
+    def log_density(theta):
+        errors, rho = observed[:, None] - theta[0], theta[1]
+        squares = errors[0] ** 2 + ((errors[1:] - rho * errors[:-1]) ** 2).sum(0) / (1 - rho**2)
+        return -30 * np.log(squares) - 59 / 2 * np.log(1 - rho**2)
+
+    mean, std, _ = cases.on_grid(log_density, midpoints(-3, 3, 600), midpoints(-1, 1, 200))
+    result = sample(problem.replace(observed=observed, noise=Noise(correlation="fit")), method)
+    assert_right(result, cases.Exact(mean[:1], std[:1]))
+
+
+@every_method
+def test_the_history_is_the_posterior_of_the_rows_so_far(method):
+    problem = Problem("a * x + b", LINE.bounds, LINE.observe(5), {"x": STEPS}, LINE.sigma)
+    history = sample(problem, method).history
+    for step in (8, 15, -1):
+        rows = history.rows[step] + 1
+        part = LINE._replace(model=lambda theta, rows=rows: cases.line(theta)[:rows])
+        truth = cases.exact(part, problem.observed[:rows])
+        assert max(cases.errors(history.mean[step], history.std[step], truth)) < 0.3
+
+
+def test_ranks_of_the_truth_are_uniform():
+    ranks = np.array([cases.ranks_of_truth(seed, cases.DECAY, draws=200) for seed in range(100)])
+    assert stats.kstest(ranks, "uniform").pvalue.min() > 0.005

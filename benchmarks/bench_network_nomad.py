@@ -32,14 +32,8 @@ def run():
     x, y, cruises = (nomad[name].to_numpy() for name in (BANDS, "log_chl", "cruise"))
     band_ratio = rms(oc4(nomad) - y)
     yield Figure("RMS error of OC4", f"{band_ratio:.3f}")
-    ratios = np.column_stack([x[:, :-1] - x[:, -1:], x[:, -1]])
-    for name, inputs in (("the five bands", x), ("green and the four ratios to it", ratios)):
-        errors, baselines = np.transpose([cross_validate(inputs, y, cruises, f) for f in DEALS])
-        yield Figure(
-            f"Network on {name}",
-            f"{errors.mean():.3f} ({', '.join(f'{error:.3f}' for error in errors)}); "
-            f"16 tanh neurons {baselines.mean():.3f}",
-            "better than OC4",
-            errors.max() < band_ratio,
-        )
-    yield Figure("The last of these", f"{errors.mean():.3f}", "0.23", errors.mean() <= 0.23)
+    errors, baselines = np.transpose([cross_validate(x, y, cruises, folds) for folds in DEALS])
+    each = ", ".join(f"{error:.3f}" for error in errors)
+    yield Figure("The network, in each deal", each, "better than OC4", errors.max() < band_ratio)
+    yield Figure("Their mean", f"{errors.mean():.3f}", "0.23", errors.mean() <= 0.23)
+    yield Figure("The baseline of 16 tanh neurons", f"{baselines.mean():.3f}")

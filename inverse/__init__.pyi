@@ -1,5 +1,6 @@
 from . import faults as faults
 from . import grainlearning as grainlearning
+from . import hydrology as hydrology
 from .bayes.archive import FinishedRuns as FinishedRuns
 from .bayes.results.result import Posterior as Posterior
 from .bayes.sampling import posterior as posterior
@@ -8,7 +9,8 @@ from .calibration.fitting import calibrate as calibrate
 from .calibration.many.fits import Fits as Fits
 from .calibration.many.rows import calibrate_many as calibrate_many
 from .emulation.emulator import Emulator as Emulator
-from .models.gr4j import GR4J as GR4J
+from .hydrology.models.gr4j import GR4J as GR4J
+from .hydrology.models.hymod import HYMOD as HYMOD
 from .models.heat import Heat as Heat
 from .models.model import Model as Model
 from .neural.learning import NeuralInverse as NeuralInverse

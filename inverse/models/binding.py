@@ -15,7 +15,8 @@ from metaheuristics.support.errors import InputError, unknown
 
 # A built-in is a dataclass of its settings that derives from Model.
 BUILT_IN = {
-    "gr4j": "inverse.models.gr4j:GR4J",
+    "gr4j": "inverse.hydrology.models.gr4j:GR4J",
+    "hymod": "inverse.hydrology.models.hymod:HYMOD",
     "heat": "inverse.models.heat:Heat",
 }
 

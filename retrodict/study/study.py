@@ -112,6 +112,7 @@ class Study:
             if shared.model is None:
                 raise InputError("This key is needed, such as model: a * exp(-k * t).")
             model = build_model(shared.model, self.run_folder)
+        self._check_weather(model)
         parameters, observed, inputs = self._parameters(), self._observed(), self._inputs()
         with self.blaming("noise"):
             noise = shared.noise.build(self.table, self.data.observed) if shared.noise else None
@@ -160,6 +161,16 @@ class Study:
             with self.blaming("parameters", name):
                 built[name] = Space({name: unknown.build()})[name]
         return built
+
+    def _check_weather(self, model: Any) -> None:
+        """A daily model gets only numbers, so a missing day must be noticed here."""
+        from inverse.hydrology.catchment import check_weather
+        from inverse.hydrology.models.runoff import Runoff
+
+        if isinstance(model, Runoff) and self.axis[1].dtype.kind == "M":
+            with self.blaming("data"):
+                series = self.table.numbers(self.data.inputs).T
+                check_weather(dict(zip(model.inputs, series, strict=False)), self.axis[1])
 
     def _observed(self) -> Any:
         table, names = self.table, self.data.observed

@@ -127,4 +127,4 @@ def _log_ratios(kalman: Filter, fit: Regression) -> Floats:
     forced = np.einsum("kic,kic->c", curvature.push @ paths, paths)
     expected = np.append(curvature.offset.sum(axis=0), forced) - squares[:, 1:].sum(axis=1)
     ratios = np.divide(squares[:, 0], expected, out=np.ones_like(expected), where=expected > 0)
-    return np.log(np.maximum(ratios, 1e-9))
+    return np.asarray(np.log(np.maximum(ratios, 1e-9)))

@@ -98,8 +98,8 @@ class Plant:
         system = system.to_ss() if not hasattr(system, "A") and hasattr(system, "to_ss") else system
         if not hasattr(system, "A"):
             raise InputError(f"A {type(system).__name__} is not a linear state-space system.")
-        own = {f"{k}s": getattr(system, f"{k}_labels", None) for k in ("state", "input", "output")}
-        own["dt"] = getattr(system, "dt", None) or None
+        own: dict[str, Any] = {"dt": getattr(system, "dt", None) or None}
+        own |= {f"{k}s": getattr(system, f"{k}_labels", None) for k in ("state", "input", "output")}
         return Plant(system.A, system.B, system.C, system.D, **own | keywords)
 
     @staticmethod
@@ -114,9 +114,10 @@ class Plant:
             raise InputError(f"Cannot read {path}: {error}. {advice}") from error
         if "A" not in stored or "C" not in stored:
             raise InputError(f"{path} lacks the matrix A or C. {advice}")
-        own = {name: stored[name] for name in (*MATRICES, "u0", "y0") if name in stored}
+        own: dict[str, Any] = {"B": None}
+        own |= {name: stored[name] for name in (*MATRICES, "u0", "y0") if name in stored}
         dt = _matrix("Ts", stored.get("Ts", stored.get("dt")), 1, 1).item()
-        return Plant(**{"B": None, "dt": dt or None} | own | keywords)
+        return Plant(**own | {"dt": dt or None} | keywords)
 
     def __repr__(self) -> str:
         time = "continuous" if self.dt is None else f"steps of {self.dt:g}"

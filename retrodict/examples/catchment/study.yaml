@@ -5,9 +5,19 @@ description: >
 
 data:
   file: catchment.csv
-  inputs: [rain, pet] # in this order
+  inputs: [rain, pet] # in this order, and then the temperature if there is snow
   observed: [flow]
   warm_up: 365 # days that only fill the model's stores
-model: gr4j # it has its own bounds; `parameters: {x4: [0.5, 4]}` would override one
-noise: {relative: 0.08} # leave this out to weigh all days alike, which maximises NSE
+model: gr4j # or hymod, or {name: gr4j, snow: 5}; `parameters: {x4: [0.5, 4]}` overrides a bound
+
+hydrology: # a split-sample test
+  calibration: [2016-01-01, 2018-12-31]
+  validation: [2019-01-01, 2020-12-31]
+  score: kge # or nse
+  transform: sqrt # or log for low flows, or leave it out for floods
+  # flow_unit: m3/s # with area: 360, in km²
+  # files: more/ # further catchments with the same columns
+
+# The whole record by least squares, which gives standard errors. Without `noise` it maximises NSE.
+noise: {relative: 0.08}
 calibrate: {}

@@ -54,7 +54,7 @@ class Matrices(Section):
             return Plant.load(self.file, **given)
         if self.A is None or self.C is None:
             raise InputError("A plant needs the matrices A and C, or a file that has them.")
-        return Plant(**{"B": None} | given)
+        return Plant(B=given.pop("B", None), **given)
 
 
 def _kind(given: Any) -> str:

@@ -76,7 +76,7 @@ def _outcome(
 def _events(events: Sequence[Event], folder: Path) -> Iterator[Block]:
     header = ["fault", "role", "kind", "onset", "earliest", "latest", "size", "stderr"]
     header += ["p_value", "probability"]
-    rows = [
+    rows: list[list[Any]] = [
         [
             e.label,
             e.role,

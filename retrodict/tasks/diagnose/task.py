@@ -89,6 +89,6 @@ def _columns(study: Study) -> tuple["Floats", "Floats", "Floats"]:
             raise InputError(f"Name the column of times as `axis`: {', '.join(table.columns)}.")
         t = table.values(name, complete=True)
         t = (t - t[0]) / np.timedelta64(1, "s") if t.dtype.kind == "M" else t
-        for row in np.flatnonzero(np.diff(t) <= 0):
+        for row in np.flatnonzero(np.diff(t) <= 0).tolist():
             raise InputError(f"{table.where(row + 1)}: the time does not rise from the row above.")
         return t, table.numbers(data.inputs), table.numbers(data.observed)

@@ -45,9 +45,9 @@ def test_the_warm_up_is_simulated_but_not_compared():
     [
         ({"inputs": RAIN}, "2 input column"),
         ({"inputs": [RAIN, np.where(np.arange(500) == 6, np.nan, PET)]}, "missing in row 7"),
-        ({"inputs": [-RAIN, PET]}, "negative"),
+        ({"inputs": [-RAIN, PET]}, "precipitation is -"),
         ({"parameters": {"x5": (0, 1)}}, "Unknown parameter of this model 'x5'"),
-        ({"parameters": {"x1": (0, 100)}}, "above 0"),
+        ({"parameters": {"x1": (0, 100)}}, "bounds of x1 must lie from"),
         ({"observed": RAIN[:99], "inputs": [RAIN[:99], PET[:99]]}, "warm_up is 365 rows"),
     ],
 )

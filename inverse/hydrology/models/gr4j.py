@@ -1,24 +1,20 @@
 """GR4J, the daily rainfall-runoff model of Perrin, Michel and Andréassian (2003)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from inverse.models.model import Compiled, Model, Setting
+from inverse.hydrology.models.runoff import DAYS, LANES, Runoff, Weather, deliver, new_snow, release
 from inverse.problems.parameters import Parameter
 from metaheuristics.compiled import lanes, simd
-from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import kernel
 from metaheuristics.support.errors import InputError
 
-# Each day depends on the day before, so the SIMD axis is a group of candidates. Its width is a
-# constant, so that the compiler can tell the rows of the state apart.
-LANES = 16
 X1, X2, PER_X1, PER_X3, SOIL, ROUTING, STATE = range(0, 7 * LANES, LANES)
-DAYS = 64  # simulated at a stretch, to stay in the fastest cache
 MAX_X4 = 1000.0
 # (1 - (1 + u)^(-1/4)) / u, highest power first: exact to rounding, as u stays below (4/9)^4.
 PERCOLATION_SERIES = tuple(
@@ -27,79 +23,63 @@ PERCOLATION_SERIES = tuple(
 
 
 @dataclass(frozen=True)
-class GR4J(Model):
-    """Streamflow from two inputs, precipitation and then potential evapotranspiration, in mm/day.
+class GR4J(Runoff):
+    """A `Runoff` model of two stores and two unit hydrographs.
 
     Its parameters are the capacities of the production store (x1) and the routing store (x3), the
     groundwater exchange (x2) and the time base of the unit hydrograph (x4).
 
-    warm_up: days that only fill the stores.
     production, routing: how full the stores are on the first day, from 0 to 1.
     """
 
-    warm_up: int = 365
     production: float = 0.3
     routing: float = 0.5
-    score = "NSE"
+    own: ClassVar = {
+        "x1": Parameter((10, 3000), log=True, unit="mm"),
+        "x2": Parameter((-10, 10), unit="mm/day"),
+        "x3": Parameter((1, 1000), log=True, unit="mm"),
+        "x4": Parameter((0.5, 10), log=False, unit="days"),  # each day may hold an optimum
+    }
+    limits: ClassVar = {"x1": (1e-3, np.inf), "x3": (1e-3, np.inf), "x4": (1e-3, MAX_X4)}
 
-    @property
-    def parameters(self) -> Mapping[str, Parameter]:
-        return {
-            "x1": Parameter((10, 3000), log=True, unit="mm"),
-            "x2": Parameter((-10, 10), unit="mm/day"),
-            "x3": Parameter((1, 1000), log=True, unit="mm"),
-            "x4": Parameter((0.5, 10), log=False, unit="days"),  # each day may hold an optimum
-        }
-
-    def bind(self, setting: Setting) -> Compiled:
-        order = setting.positions(self.parameters)
-        lower, upper = setting.parameters.lower[order], setting.parameters.upper[order]
-        if min(lower[0], lower[2], lower[3]) <= 0 or upper[3] > MAX_X4:
-            raise InputError(f"GR4J needs x1, x3 and x4 above 0, and x4 of at most {MAX_X4:g}.")
+    def program(self, weather: Weather) -> tuple[Callable[..., None], Any]:
         if not (0 <= self.production <= 1 and 0 <= self.routing <= 1):
             raise InputError("GR4J's production and routing are fractions from 0 to 1.")
-        rain, evaporation = setting.series("precipitation", "potential evapotranspiration")
-        if (rain < 0).any():
-            raise InputError(f"Precipitation is negative in row {np.argmax(rain < 0) + 1}.")
-        catchment = Catchment(
-            rain - evaporation, order, float(self.production), float(self.routing)
-        )
-        return Compiled(_simulate, catchment, len(rain), lanes=LANES)
+        return _simulate, Basin(weather, float(self.production), float(self.routing))
 
 
-class Catchment(NamedTuple):
-    net_rain: Floats  # (days,), negative where evaporation wins
-    order: Integers  # where x1 to x4 stand in a point
+class Basin(NamedTuple):
+    weather: Weather
     production: float
     routing: float
 
 
 @kernel
-def _simulate(catchment: Catchment, points: Floats, outputs: Floats) -> None:
-    days = len(catchment.net_rain)
-    state, inflow, flow = np.empty(STATE), np.empty(DAYS * LANES), np.empty(DAYS * LANES)
+def _simulate(basin: Basin, points: Floats, outputs: Floats) -> None:
+    weather, days = basin.weather, len(basin.weather.pet)
+    state, water, flow = np.empty(STATE), np.empty(DAYS * LANES), np.empty(DAYS * LANES)
     for first in range(0, len(points), LANES):
-        count = min(LANES, len(points) - first)
-        slow, quick = _start(catchment, points[first : first + count], state)
+        group = points[first : first + LANES]
+        slow, quick = _start(basin, group, state)
+        snow = new_snow(weather, group)
         memory = (len(quick) - 1) * LANES  # for earlier days' rain that is still on its way
         effective = np.zeros(memory + DAYS * LANES)
         for start in range(0, days, DAYS):
             length = min(DAYS, days - start)
-            _produce(state, catchment.net_rain[start : start + length], effective[memory:])
-            _delay(slow, effective, inflow)
+            release(weather, start, length, snow, water)
+            _produce(state, weather.pet[start : start + length], water, effective[memory:])
+            _delay(slow, effective, water)
             _delay(quick, effective, flow)
-            _route(state, inflow, flow)
+            _route(state, water, flow)
             for i in range(memory):
                 effective[i] = effective[np.uint64(i + DAYS * LANES)]
-            for lane in range(count):
-                for day in range(length):
-                    outputs[first + lane, np.uint64(start + day)] = flow[day * LANES + lane]
+            deliver(flow, start, length, outputs[first : first + LANES])
 
 
 @kernel
-def _start(catchment: Catchment, points: Floats, state: Floats) -> tuple[Floats, Floats]:
+def _start(basin: Basin, points: Floats, state: Floats) -> tuple[Floats, Floats]:
     """Set the state, and return both unit hydrographs by lag. Spare lanes repeat a point."""
-    order, longest = catchment.order, 1.0
+    order, longest = basin.weather.order, 1.0
     for x4 in points[:, order[3]]:
         longest = max(longest, x4 if x4 <= MAX_X4 else 1.0)
     slow = np.empty((math.ceil(longest), lanes.LANES))
@@ -110,8 +90,8 @@ def _start(catchment: Catchment, points: Floats, state: Floats) -> tuple[Floats,
         x1, x2, x3, x4 = point[order[0]], point[order[1]], point[order[2]], point[order[3]]
         state[X1 + lane], state[PER_X1 + lane] = x1, 1.0 / x1
         state[X2 + lane], state[PER_X3 + lane] = x2, 1.0 / x3
-        state[SOIL + lane] = catchment.production
-        state[ROUTING + lane] = catchment.routing * x3
+        state[SOIL + lane] = basin.production
+        state[ROUTING + lane] = basin.routing * x3
         for lag in range(len(slow)):
             slow[lag, column] = 0.9 * (_s_curve((lag + 1) / x4) - _s_curve(lag / x4))
         for lag in range(len(quick)):
@@ -129,15 +109,16 @@ def _s_curve(time: float) -> float:
 
 
 @kernel(simd=True)
-def _produce(state: Floats, net_rain: Floats, effective: Floats) -> None:
+def _produce(state: Floats, pet: Floats, water: Floats, effective: Floats) -> None:
     """The production store, held as a share of x1: what it lets through, flat (day, lane)."""
-    for day in range(len(net_rain)):
+    for day in range(len(pet)):
         for lane in range(LANES):
-            effective[day * LANES + lane] = simd.tanh(net_rain[day] * state[PER_X1 + lane])
-    for day in range(len(net_rain)):
-        wet = 1.0 if net_rain[day] > 0.0 else 0.0
-        rain = wet * net_rain[day]
+            net_rain = water[day * LANES + lane] - pet[day]
+            effective[day * LANES + lane] = simd.tanh(net_rain * state[PER_X1 + lane])
+    for day in range(len(pet)):
         for lane in range(LANES):
+            rain = max(water[day * LANES + lane] - pet[day], 0.0)
+            wet = 1.0 if rain > 0.0 else 0.0
             before, drive = state[SOIL + lane], effective[day * LANES + lane]
             # The paper's Ps and Es, each added to the store and simplified.
             level = (before + wet * drive) + (1.0 - wet) * before * drive

@@ -1,0 +1,10 @@
+from .camels import read_camels_us as read_camels_us
+from .catchment import Catchment as Catchment
+from .conversions import oudin_pet as oudin_pet
+from .conversions import to_mm_per_day as to_mm_per_day
+from .fit import RunoffFit as RunoffFit
+from .fitting import calibrate as calibrate
+from .fitting import calibrate_many as calibrate_many
+from .models.gr4j import GR4J as GR4J
+from .models.hymod import HYMOD as HYMOD
+from .scores import scores as scores

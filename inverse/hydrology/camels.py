@@ -1,0 +1,79 @@
+"""The files of CAMELS-US, as they are distributed."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from inverse.hydrology.catchment import Catchment, Dates
+from inverse.tables import Table, read_table
+from metaheuristics.support.errors import InputError, unknown
+
+FORCINGS = {"daymet": "cida", "maurer": "maurer", "nldas": "nldas"}
+FLOW_COLUMNS = ["gauge", "Year", "Mnth", "Day", "flow", "flag"]
+
+
+def read_camels_us(
+    folder: str | os.PathLike[str], gauges: Sequence[str] | None = None, forcing: str = "daymet"
+) -> list[Catchment]:
+    """The catchments whose forcing and streamflow files lie anywhere under a folder.
+
+    gauges: such as ["01022500"]. Default: all that have that forcing.
+    forcing: "daymet", "maurer" or "nldas".
+
+    PET comes from the mean of each day's highest and lowest temperature.
+    """
+    if forcing not in FORCINGS:
+        raise unknown("forcing", forcing, FORCINGS)
+    ending = f"_lump_{FORCINGS[forcing]}_forcing_leap.txt"
+    weather, flows = _by_gauge(folder, ending), _by_gauge(folder, "_streamflow_qc.txt")
+    if not weather:
+        raise InputError(f"There is no file named like 01022500{ending} under {folder}.")
+    names = sorted(weather) if gauges is None else [str(gauge).zfill(8) for gauge in gauges]
+    for name in names:
+        if name not in weather or name not in flows:
+            raise InputError(f"{folder} must hold {name}{ending} and {name}_streamflow_qc.txt.")
+    return [_catchment(name, weather[name], flows[name]) for name in names]
+
+
+def _by_gauge(folder: str | os.PathLike[str], ending: str) -> dict[str, Path]:
+    files = sorted(Path(folder).rglob(f"[0-9]*{ending}"), reverse=True)
+    return {file.name.removesuffix(ending): file for file in files}
+
+
+def _catchment(name: str, weather_file: Path, flow_file: Path) -> Catchment:
+    weather = read_table(weather_file, separator=" ")
+    try:
+        latitude, _, area = map(float, " ".join(weather.preamble).split())
+    except ValueError:
+        raise InputError(
+            f"{weather_file} must begin with three lines: latitude, elevation and area."
+        ) from None
+    gauge = read_table(
+        flow_file, separator=" ", header=0, columns=FLOW_COLUMNS, missing=["-999.00"]
+    )
+    dates, measured = _dates(weather), pd.Series(gauge.numbers("flow"), _dates(gauge))
+    for row in np.flatnonzero(measured.index.duplicated()).tolist():
+        raise InputError(f"{gauge.where(row)}: this day has a flow already.")
+    return Catchment(
+        dates,
+        weather.numbers("prcp"),
+        measured.reindex(dates),
+        temperature=weather.numbers(["tmax", "tmin"]).mean(axis=1),
+        latitude=latitude,
+        area=area / 1e6,
+        flow_unit="ft3/s",
+        name=name,
+    )
+
+
+def _dates(table: Table) -> Dates:
+    year, month, day = table.numbers(["Year", "Mnth", "Day"], complete=True).astype(int).T
+    months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
+    dates: Dates = months.astype("datetime64[D]") + (day - 1)
+    wrong = (dates.astype(months.dtype) != months) | (month < 1) | (month > 12)
+    for row in np.flatnonzero(wrong).tolist():
+        raise InputError(f"{table.where(row)}: there is no such date.")
+    return dates

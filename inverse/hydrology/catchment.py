@@ -1,0 +1,114 @@
+"""A catchment's daily record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from inverse.hydrology.conversions import oudin_pet, to_mm_per_day
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+
+Dates = NDArray[np.datetime64]
+DAY = np.timedelta64(1, "D")
+POSSIBLE = {"precipitation": (0, 3000, "mm"), "PET": (-5, 50, "mm"), "temperature": (-90, 60, "°C")}
+
+
+class Catchment:
+    """The weather and the flow of each day. Only the flow may have gaps, as NaN.
+
+    precipitation, pet: in mm. Without `pet`, it is estimated from `temperature` and `latitude`.
+    temperature: the day's mean in °C. Snow needs it too.
+    flow: in `flow_unit`, as for `to_mm_per_day`. Any unit but mm/day needs the `area` in km².
+
+    Its attribute `flow` is in mm/day. The weather is checked over the days that a run uses.
+    """
+
+    def __init__(
+        self,
+        dates: ArrayLike,
+        precipitation: ArrayLike,
+        flow: ArrayLike | None = None,
+        *,
+        pet: ArrayLike | None = None,
+        temperature: ArrayLike | None = None,
+        latitude: float | None = None,
+        area: float | None = None,
+        flow_unit: str = "mm/day",
+        name: str = "catchment",
+    ) -> None:
+        self.name, self.area, self.dates = name, area, _days(dates)
+        self.weather = {"precipitation": self._series("precipitation", precipitation)}
+        if temperature is not None:
+            self.weather["temperature"] = self._series("temperature", temperature)
+        self.estimates_pet = pet is None
+        if pet is None:
+            if temperature is None or latitude is None:
+                raise InputError("A catchment needs its pet, or its temperature and latitude.")
+            pet = oudin_pet(self.dates, self.weather["temperature"], latitude)
+        self.weather["PET"] = self._series("pet", pet)
+        gauged = np.full(len(self.dates), np.nan) if flow is None else self._series("flow", flow)
+        for day in np.flatnonzero((gauged < 0) | np.isinf(gauged)):
+            raise InputError(
+                f"The flow is {gauged[day]:g} on {self.dates[day]}. Mark a gap as missing (NaN)."
+            )
+        self.flow = to_mm_per_day(gauged, flow_unit, area)
+
+    def __repr__(self) -> str:
+        gauged = f"{np.isfinite(self.flow).sum():,} days of flow"
+        return f"<Catchment {self.name}: {self.dates[0]} to {self.dates[-1]}, {gauged}>"
+
+    def rows(self, first: np.datetime64, last: np.datetime64, needed: list[str]) -> slice:
+        """The rows from one day to another, which must all be there with the `needed` weather."""
+        if "temperature" in needed and "temperature" not in self.weather:
+            raise InputError("Snow needs the catchment's temperature.")
+        rows = slice(self.dates.searchsorted(first), self.dates.searchsorted(last, "right"))
+        _check_days(np.concatenate([[first - DAY], self.dates[rows], [last + DAY]]))
+        used = {*needed, *(["temperature"] if self.estimates_pet else [])}
+        check_weather({k: v[rows] for k, v in self.weather.items() if k in used}, self.dates[rows])
+        return rows
+
+    def _series(self, name: str, given: ArrayLike) -> Floats:
+        values = np.array(given, dtype=float)
+        if values.shape != self.dates.shape:
+            raise InputError(f"There are {len(self.dates):,} dates, but {name} is {values.shape}.")
+        return values
+
+
+def check_weather(weather: Mapping[str, Any], dates: ArrayLike | None = None) -> None:
+    """Refuse a missing day, a gap or an impossible value, by its date or else its row."""
+    days = None if dates is None else _days(dates)
+    if days is not None:
+        _check_days(days)
+    for name, values in weather.items():
+        low, high, unit = POSSIBLE[name]
+        for row in np.flatnonzero(~((low <= values) & (values <= high))):
+            when = f"in row {row + 1}" if days is None else f"on {days[row]}"
+            if np.isnan(values[row]):
+                raise InputError(f"The {name} is missing {when}. Fill the gap.")
+            raise InputError(f"The {name} is {values[row]:g} {when}, which cannot be in {unit}.")
+
+
+def _check_days(days: Dates) -> None:
+    for row in np.flatnonzero(np.diff(days) != DAY):
+        first, last = days[row] + DAY, days[row + 1] - DAY
+        lost = f"The day {first} is" if first == last else f"The days {first} to {last} are"
+        raise InputError(f"{lost} missing. Add the weather; the flow may stay empty.")
+
+
+def _days(dates: Any) -> Dates:
+    try:
+        if np.asarray(dates).dtype.kind in "iuf":
+            raise ValueError("they are plain numbers")
+        clock = getattr(dates, "dt", dates)  # pandas would turn a time zone into UTC
+        days = np.array(clock.tz_localize(None) if getattr(clock, "tz", None) else dates, "M8[D]")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Dates must be like 1999-12-31, but: {error}") from None
+    if days.ndim != 1 or not len(days) or np.isnat(days).any():
+        raise InputError("There must be one date for each row.")
+    for row in np.flatnonzero(np.diff(days) < DAY):
+        raise InputError(
+            f"{days[row + 1]} follows {days[row]}. The models take one row a day, in order."
+        )
+    return days

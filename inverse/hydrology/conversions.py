@@ -1,0 +1,52 @@
+"""From what is measured to what the models take: PET from temperature, and flow as a depth."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError, unknown
+
+SOLAR_CONSTANT = 0.0820 * 24 * 60  # MJ/m² a day
+LATENT_HEAT = 2.45  # MJ/m² to evaporate 1 mm
+CUBIC_FOOT = 0.3048**3
+CUBIC_METRES_A_DAY = {
+    "m3/s": 86_400.0,
+    "l/s": 86.4,
+    "ft3/s": 86_400 * CUBIC_FOOT,
+    "cfs": 86_400 * CUBIC_FOOT,
+    "m3/day": 1.0,
+}
+
+
+def oudin_pet(dates: ArrayLike, temperature: ArrayLike, latitude: float) -> Floats:
+    """Potential evapotranspiration in mm/day, by the formula of Oudin and others (2005).
+
+    temperature: each day's mean in °C.
+    latitude: in degrees, negative in the south.
+    """
+    if not -90 <= latitude <= 90:
+        raise InputError(f"latitude is in degrees from -90 to 90, not {latitude!r}.")
+    days = np.asarray(dates, dtype="datetime64[D]")
+    season = 2 * np.pi * ((days - days.astype("datetime64[Y]")).astype(float) + 1) / 365
+    # The sunshine above the atmosphere, by equations 21 to 25 of FAO paper 56.
+    north, tilt = np.radians(latitude), 0.409 * np.sin(season - 1.39)
+    sunset = np.arccos(np.clip(-np.tan(north) * np.tan(tilt), -1, 1))
+    height = sunset * np.sin(north) * np.sin(tilt) + np.cos(north) * np.cos(tilt) * np.sin(sunset)
+    radiation = SOLAR_CONSTANT / np.pi * (1 + 0.033 * np.cos(season)) * height
+    warmth = np.maximum(np.asarray(temperature, dtype=float) + 5, 0) / 100
+    return np.asarray(radiation / LATENT_HEAT * warmth)
+
+
+def to_mm_per_day(flow: ArrayLike, unit: str, area: float | None = None) -> Floats:
+    """Flow as a depth over a catchment of `area` km².
+
+    unit: "mm/day", "m3/s", "l/s", "ft3/s" (or "cfs"), or "m3/day".
+    """
+    values, name = np.array(flow, dtype=float), unit.lower().replace("³", "3")
+    if name == "mm/day":
+        return values
+    if name not in CUBIC_METRES_A_DAY:
+        raise unknown("unit of flow", unit, ["mm/day", *CUBIC_METRES_A_DAY])
+    if area is None or not area > 0:
+        raise InputError(f"A flow in {unit} needs the catchment's area in km², above zero.")
+    return values * CUBIC_METRES_A_DAY[name] / (1000 * area)

@@ -1,0 +1,1 @@
+"""The models. Each runs a group of candidates side by side."""

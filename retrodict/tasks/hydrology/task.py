@@ -1,0 +1,77 @@
+"""The keys of the `hydrology` task, and how they reach `inverse.hydrology`."""
+
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from metaheuristics.support.errors import InputError
+from retrodict.study.keys.model import build_model
+from retrodict.study.study import Study
+from retrodict.study.task import Context, Outcome, Task
+from retrodict.tasks.hydrology.records import Records
+
+Period = tuple[int | str | None, int | str | None]
+SHOWN = 10  # catchments that `check` lists
+
+
+class Hydrology(Task, Records):
+    """Calibrate and validate a rainfall-runoff model on one catchment or many.
+
+    The study's `parameters` override the model's own bounds.
+    """
+
+    needs = ("data", "model", "parameters")
+
+    model: Literal["gr4j", "hymod"] | None = None
+    """Default: the study's model, or else gr4j."""
+    snow: NonNegativeInt | None = None
+    """The number of degree-day snow bands; five is usual. Default: none."""
+    calibration: Period | None = None
+    """`[first day, last day]`. A year counts whole, and null is open. Default: all that is left."""
+    validation: Period | None = None
+    """Likewise. Default: none."""
+    warm_up: int | str | None = None
+    """The days before each period, or the date on which the calibration's begins. Default: 365."""
+    score: Literal["nse", "kge"] = "nse"
+    """What is maximised."""
+    transform: Literal["sqrt", "log"] | None = None
+    """Of the flows before they are scored, to favour low flows."""
+    method: str = "auto"
+    """The optimiser, as for `calibrate`."""
+    max_evals: PositiveInt | None = None
+    """A limit on the runs of the model, for each catchment."""
+
+    def check(self, study: Study) -> list[str]:
+        from inverse.hydrology.fitting import Plan
+
+        model, options = self._model(study), self._options(study)
+        plans = [Plan.of(catchment, model, options) for catchment in self.catchments(study)]
+        lines = [
+            f"{plan.catchment.name}: " + ", ".join(f"{k} {span}" for k, span in plan.spans.items())
+            for plan in plans[:SHOWN]
+        ]
+        return [f"{plans[0].model} on {len(plans):,} catchment(s)", *lines]
+
+    def run(self, context: Context) -> Outcome:
+        from inverse.hydrology import calibrate_many
+        from retrodict.tasks.hydrology.outcome import outcome
+
+        study = context.study
+        options = self._options(study) | {"workers": context.workers, "rng": study.seed}
+        fits = calibrate_many(self.catchments(study), self._model(study), **options)
+        return outcome(fits, context.folder)
+
+    def _model(self, study: Study) -> Any:
+        if self.model or study.shared.model is None:
+            return self.model or "gr4j"
+        return build_model(study.shared.model, study.run_folder)
+
+    def _options(self, study: Study) -> Any:
+        from inverse.hydrology.fitting import Options
+
+        if study.shared.constraints:
+            raise InputError("hydrology takes bounds under parameters, but no constraints.")
+        options = self.model_dump(include=set(Options.__annotations__))
+        if self.warm_up is None and study.shared.data:
+            options["warm_up"] = study.shared.data.warm_up
+        return options | {"parameters": {k: v.build() for k, v in study.shared.parameters.items()}}

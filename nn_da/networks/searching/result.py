@@ -78,7 +78,7 @@ class Search:
         low, high = steps[-1, 1], max(steps[0, 1], 1.3 * steps[-1, 1])
         if high > 5 * low > 0:
             by_size.set_yscale("log")
-            by_trial.set_yscale("log")
+            by_trial.set_yscale("log" if errors[0] > 5 * low else "linear")
         elif high > low:  # failed candidates would squeeze the rest into a line
             by_size.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         by_size.legend(fontsize="small")

@@ -22,6 +22,7 @@ from nn_da.networks.network import Network
 from nn_da.networks.training.recipe import Recipe
 
 MAX_SPECTRUM = 1024  # variables; for more, the eigenvalues take too long
+DRAWS = 4
 NEUTRAL = 1 + 1e-5  # errors that grow by less in a cycle need 100,000 cycles to matter
 
 
@@ -65,9 +66,13 @@ class Exam:
             return 0.0
         analysis = Analysis(Analyser(network, self.stencil), system, members=system.size + 1)
 
+        # A network's slope varies with the innovations, and errors grow by its mean.
+        noises = system.observation_noise.sample(DRAWS, np.random.default_rng(0)).T[:, :, None]
+
         def cycle(states: Floats) -> Floats:
             forecasts = system.advance(states, system.steps_per_cycle)
-            return analysis(forecasts, system.observer(forecasts[:, -1:]))
+            exact = system.observer(forecasts[:, -1:])
+            return np.asarray(sum(analysis(forecasts, exact + noise) for noise in noises) / DRAWS)
 
         jacobian = differentiate(cycle, system.x0, system.scale)[1]
         return float(np.abs(np.linalg.eigvals(jacobian)).max())

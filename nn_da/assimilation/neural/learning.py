@@ -25,6 +25,7 @@ from nn_da.networks.training.recipe import Recipe
 RADII = {"stencil": (0, 8, 6, 2), "gain": (0, 4, 2, 1)}  # by the number of axes
 MAX_GAINS = 400  # outputs of a gain network without a grid
 FINAL_TRUTHS = 4
+USEFUL = 0.9  # of a free run's error
 MARGIN = 0.25  # of an input's span, on each side
 
 
@@ -47,7 +48,7 @@ def learn(
     """Train a network, in twin experiments with `system`, to be its analysis step.
 
     MPCA chooses the architecture by the error in closed loop on unseen truths. The winner must then
-    keep track of further truths, and beat a free run on them, or RunError is raised.
+    keep track of further truths, and clearly beat a free run on them, or RunError is raised.
 
     Args:
         form: See `Stencil`. "auto" is "stencil" for a linear system, and "gain" otherwise.
@@ -121,8 +122,8 @@ def _certify(exam: Exam, network: Network) -> tuple[float, Floats]:
     fault = found.trouble.partition(":")[0]
     if not fault and growth > NEUTRAL:
         fault = f"Small errors grow by {growth - 1:.3%} in each cycle"
-    if not fault and found.error >= free.error:
-        fault = f"Its error, {found.error:.3g}, is no lower than a free run's, {free.error:.3g}"
+    if not fault and found.error >= USEFUL * free.error:
+        fault = f"Its error, {found.error:.3g}, is hardly below a free run's, {free.error:.3g}"
     if fault:
         raise RunError(
             f"The best {exam.stencil.form} network is not fit for closed loop. {fault}. Try more "

@@ -20,6 +20,7 @@ FORMS = {
     "gain": "weighs the innovations around each point, from them, the forecast and its memory",
 }
 MAX_FIELDS = 8
+POOR = 1.5  # times the teacher's error
 
 
 class Comparison(NamedTuple):
@@ -174,6 +175,11 @@ def _network(comparison: Comparison, analyser: Analyser, ratio: float) -> Iterat
     if ours and theirs:
         facts["Analysis, × quicker"] = round(theirs.analysis_seconds / ours.analysis_seconds, 1)
     yield Facts(facts)
+    if ratio > POOR:
+        yield Caution(
+            f"The network has {ratio:.1f} × the error of {teacher}. "
+            "Try more max_evals or updates, a larger radius, or the gain form."
+        )
     points = (2 * stencil.radius + 1) ** len(comparison.system.grid.shape)
     yield (
         f"The network {FORMS[stencil.form]}, on a stencil of {points} point{'s' * (points > 1)}. "

@@ -58,6 +58,17 @@ def test_an_instability_too_slow_to_show_in_the_exam_still_fails_it():
     assert exam(analyser.network) == np.inf
 
 
+def test_a_wrong_slope_for_tiny_innovations_alone_does_not_fail_the_exam():
+    system = systems.wave(32)
+    nudging = convolution(system, [0.3])
+    kinked = nudging.network.replace(  # 0.3 d - 0.004 tanh(100 d), whose slope at 0 is -0.1
+        weights=[[[0.01, 100]], [[30], [-0.004]]],
+        biases=[[0, 0], [0]],
+        activations=["tanh", "linear"],
+    )
+    assert Exam(system, nudging.stencil, 1, np.random.default_rng(0))(kinked) < 0.06
+
+
 def test_the_pointwise_form_helps_but_trails_its_teacher():
     system = systems.wave(32)
     analyser = learn(system, form="pointwise", hidden=3, cycles=1000, rng=0)

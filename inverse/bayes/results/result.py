@@ -96,7 +96,8 @@ class Posterior:
         listed = [row for row, free in zip(rows, space.free, strict=True) if free]
         for name, values in self.sigma.items():
             ends = np.quantile(values, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-            listed.append((f"σ of {name}", values.mean(), values.std(), ends[0], ends[1]))
+            spread = values.std() if np.ptp(values) else 0.0
+            listed.append((f"σ of {name}", values.mean(), spread, ends[0], ends[1]))
         return listed
 
     def interval(self, level: float = LEVEL) -> ByName:

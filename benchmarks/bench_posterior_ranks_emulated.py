@@ -1,0 +1,12 @@
+"""Simulation-based calibration of the emulator.
+
+The test of `posterior_ranks`, with the model as a black box. It takes about six minutes.
+"""
+
+import numpy as np
+
+from benchmarks import bench_posterior_ranks
+
+
+def run():
+    return bench_posterior_ranks.run(lambda t, a, k: a * np.exp(-k * t))

@@ -32,7 +32,7 @@ def run() -> Iterator[Figure]:
     small = routed.resources["LUT"].used < 1000
     yield Figure("ECP5-85F: the one-lane core alone", _size(routed), "< 1,000 LUT", small)
 
-    for board, lanes, mhz, goal in (("ulx3s-85f", 16, 80, "≤ 1 µs"), ("icebreaker", 1, 12, "")):
+    for board, lanes, mhz, goal in (("ulx3s-85f", 16, 75, "≤ 1 µs"), ("icebreaker", 1, 12, "")):
         with tempfile.TemporaryDirectory() as out:
             targets = {"board": board, "lanes": lanes, "clock_mhz": mhz, "hls": False}
             firmware = hardware.build(standard(), out=out, **targets)

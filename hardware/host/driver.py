@@ -34,7 +34,7 @@ class Device:
         self.ports = Ports(**self._interface["ports"])
         self.repeated = 0
         """The requests that had to be sent again."""
-        self._port = self._open(port) if isinstance(port, str) else port
+        self._port = self._open(os.fspath(port)) if isinstance(port, str | Path) else port
         try:
             self._check_identity()
         except LinkError:

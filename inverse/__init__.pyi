@@ -1,6 +1,7 @@
 from . import faults as faults
 from . import grainlearning as grainlearning
 from . import hydrology as hydrology
+from . import ocean as ocean
 from .bayes.archive import FinishedRuns as FinishedRuns
 from .bayes.results.result import Posterior as Posterior
 from .bayes.sampling import posterior as posterior

@@ -18,6 +18,7 @@ BUILT_IN = {
     "gr4j": "inverse.hydrology.models.gr4j:GR4J",
     "hymod": "inverse.hydrology.models.hymod:HYMOD",
     "heat": "inverse.models.heat:Heat",
+    "water-column": "inverse.ocean.profiles.column:Column",
 }
 
 

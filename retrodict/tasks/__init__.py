@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from retrodict.study.task import Task
 
-_ORDER = "calibrate hydrology posterior evidence design diagnose assimilate network firmware"
+_ORDER = "calibrate hydrology posterior evidence design diagnose assimilate ocean network firmware"
 TASKS = tuple(name for name in _ORDER.split() if find_spec(f"{__name__}.{name}"))
 """Those that have a module, in the order in which they run."""
 

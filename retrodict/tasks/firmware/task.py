@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nn_da import Network
     from retrodict.study.study import Study
 
-SOURCES = ("network", "assimilate")
+SOURCES = ("network", "assimilate", "ocean")
 """The tasks that make a network, in the order of preference."""
 
 
@@ -91,7 +91,7 @@ class Firmware(Options, Task):
     needs = SOURCES
 
     network: File | None = None
-    """A saved network or a .keras file. Default: that of `network`, or else of `assimilate`."""
+    """A saved network or a .keras file. Default: that of `network`, else of `assimilate` or `ocean`."""
 
     def check(self, study: "Study") -> list[str]:
         from hardware.targets import Targets

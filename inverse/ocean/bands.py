@@ -1,0 +1,69 @@
+"""Wavelengths: those of the usual sensors, and finding one set among another."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaheuristics.compiled.arrays import Flags, Floats, Integers
+from metaheuristics.support.errors import InputError, unknown
+
+SENSORS = {
+    "seawifs": (412, 443, 490, 510, 555, 670),
+    "modis": (412, 443, 488, 531, 547, 667),
+    "viirs": (410, 443, 486, 551, 671),
+    "olci": (400, 412, 443, 490, 510, 560, 620, 665),
+}
+"""The centres of each sensor's visible ocean bands in nm, without those for fluorescence."""
+
+VISIBLE = (400, 700)  # the range of the tables of absorption
+SAME_BAND = 3.0  # nm
+Bands = str | ArrayLike
+"""A sensor's name, or wavelengths in nm."""
+
+
+def wavelengths_of(bands: Bands) -> Floats:
+    if isinstance(bands, str):
+        if bands.lower() not in SENSORS:
+            raise unknown("sensor", bands, SENSORS)
+        bands = SENSORS[bands.lower()]
+    wavelengths = np.array(bands, dtype=float, ndmin=1)
+    if wavelengths.ndim > 1 or not np.isfinite(wavelengths).all():
+        raise InputError("The wavelengths must be a list of numbers, in nm.")
+    if len(np.unique(wavelengths)) < len(wavelengths):
+        raise InputError(f"A wavelength is given twice among {listed(wavelengths)}.")
+    if not visible(wavelengths).any():
+        raise InputError(f"None of {listed(wavelengths)} lies within {VISIBLE[0]}-{VISIBLE[1]} nm.")
+    return wavelengths
+
+
+def visible(wavelengths: Floats) -> Flags:
+    return (VISIBLE[0] <= wavelengths) & (wavelengths <= VISIBLE[1])
+
+
+def listed(wavelengths: Iterable[float]) -> str:
+    texts = [f"{wavelength:g}" for wavelength in wavelengths]
+    return ", ".join(texts if len(texts) <= 20 else [*texts[:3], "...", *texts[-3:]]) + " nm"
+
+
+def find(wanted: ArrayLike, wavelengths: Floats) -> Integers:
+    """Where each wanted band is among the wavelengths, or -1 if none is near enough."""
+    distances = np.abs(np.subtract.outer(wanted, wavelengths))
+    return np.where(distances.min(axis=1) <= SAME_BAND, distances.argmin(axis=1), -1)
+
+
+def choose(bands: Bands, wavelengths: Floats) -> Integers:
+    """Where each of the bands is among the wavelengths, which must have them all."""
+    wanted = wavelengths_of(bands)
+    if ((places := find(wanted, wavelengths)) < 0).any():
+        raise InputError(f"There is no {listed(wanted[places < 0])} among {listed(wavelengths)}.")
+    return places
+
+
+def split_name(name: str) -> tuple[str, float] | None:
+    """The quantity and wavelength in a name such as Rrs_443, Ed412.5 or `Lu(490) [W/m2]`."""
+    found = re.fullmatch(
+        r"(.*?[a-z])[ _(]*(\d{3}(?:\.\d+)?)[ _]?(?:nm)?\)?( ?[\[(].*)?", name.lower()
+    )
+    return (found[1], float(found[2])) if found else None

@@ -1,0 +1,1 @@
+"""The files of ocean optics: SeaBASS, NOMAD, Argo and Level-2 scenes."""

@@ -1,0 +1,84 @@
+"""SeaBASS files: a header of `/key=value` lines, above a table."""
+
+import os
+import re
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from inverse.ocean.bands import split_name
+from inverse.tables import Table, read_table
+from inverse.tables.reader import WORKBOOKS
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.errors import InputError
+
+MAX_HEADER = 5000  # lines
+MISSING_KEYS = ("missing", "below_detection_limit", "above_detection_limit")
+_KEY = re.compile(r"[#\" ]*/(\w+)\s*(?:=(.*))?")
+
+
+def read_seabass(path: str | os.PathLike[str], **options: Any) -> tuple[Table, dict[str, str]]:
+    """A SeaBASS file's table, and its header by lower-case key.
+
+    The header's codes for missing values and for those beyond detection become NaN. A file with
+    no such header, as NOMAD is, is read as a plain table. `options` are those of `read_table`.
+    """
+    header, lines, end = _header(Path(path), options.get("encoding", "utf-8"))
+    if not end:
+        return read_table(path, **options), header
+    codes = [header[key] for key in MISSING_KEYS if key in header]
+    stated: dict[str, Any] = {
+        "skip": [*lines, *options.pop("skip", ())],
+        "missing": [*codes, *np.atleast_1d(options.pop("missing", ())).tolist()],
+    }
+    if "fields" in header:
+        names = [name.strip() for name in header["fields"].split(",")]
+        stated |= {"columns": names, "header": 0, "skip": [*range(1, end), *stated["skip"]]}
+    given = {key: value for key, value in options.items() if value is not None}
+    return read_table(path, **stated | given), header
+
+
+def _header(path: Path, encoding: str) -> tuple[dict[str, str], list[int], int]:
+    """The keys, the numbers of the lines that hold keys and comments, and that of the last."""
+    header, lines = {}, []
+    if path.suffix.lower() in WORKBOOKS:
+        return {}, [], 0
+    try:
+        text = path.open(encoding=encoding, errors="replace")
+    except (OSError, LookupError):
+        return {}, [], 0  # the table reader has the message
+    with text:
+        for number, line in enumerate(islice(text, MAX_HEADER), 1):
+            line = line.strip("\ufeff \t\r\n,;")
+            if found := _KEY.match(line):
+                header[found[1].lower()] = (found[2] or "").strip('" ')
+            if found or line.startswith(("!", "/!", "#")):
+                lines.append(number)
+            if "end_header" in header:
+                return header, lines, number
+    if "begin_header" in header:
+        raise InputError(f"{path} begins a SeaBASS header, but has no line /end_header.")
+    return {}, [], 0
+
+
+def band_columns(table: Table) -> dict[str, dict[float, str]]:
+    """The names of the columns that have a wavelength, by quantity and wavelength."""
+    found: dict[str, dict[float, str]] = {}
+    for name in table.columns:
+        if parts := split_name(name):
+            bands = found.setdefault(parts[0], {})
+            if parts[1] in bands:
+                raise InputError(f"{table.source.path} has {bands[parts[1]]} twice. Remove one.")
+            bands[parts[1]] = name
+    return {quantity: dict(sorted(bands.items())) for quantity, bands in found.items()}
+
+
+def measured_chlorophyll(table: Table) -> Floats | None:
+    """In mg/m³. For each row, chromatography is preferred to fluorescence."""
+    names = [name for name in ("tot_chl_a", "chl_a", "chl", "chlorophyll") if name in table]
+    best = np.full(len(table), np.nan)
+    for values in table.numbers(names[::-1]).T:
+        best = np.where(values > 0, values, best)
+    return best if names else None

@@ -1,0 +1,132 @@
+"""The usual pictures of ocean optics: profiles, spectra, matchups and maps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import colormaps, colors
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from inverse.ocean.files.netcdf import open_group
+from inverse.ocean.surface.water import Flag, Water
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.plots import figure
+
+if TYPE_CHECKING:
+    from inverse.ocean.profiles.result import ProfileFit
+
+CHLOROPHYLL = "chlorophyll (mg/m³)"
+MOST_SPECTRA, MOST_LABELS, MAP_SIZE = 150, 10, 400
+FLAG_COLOURS = ("#cfe6f5", "0.6", "k", "C1", "C3", "C4")
+
+
+def profile_figure(found: "ProfileFit", reference: tuple[Floats, Floats] | None) -> Figure:
+    canvas, (profile, light, residuals) = figure(1, 3)
+    canvas.set_figheight(4.6)
+    profile.fill_betweenx(
+        found.depths, found.low, found.high, color="C2", alpha=0.25, lw=0, label="95% band"
+    )
+    profile.plot(found.chlorophyll, found.depths, color="C2", label="from the light")
+    if reference:
+        profile.plot(*reference[::-1], ".", color="0.3", ms=3, label="measured")
+    if found.visible_depth < found.depths[-1]:
+        profile.axhspan(found.visible_depth, found.depths[-1], color="0.9", label="out of sight")
+    profile.set(xlabel=CHLOROPHYLL, ylabel="depth (m)", xlim=(0, None), ylim=(found.depths[-1], 0))
+    profile.legend(fontsize="small")
+    readings, errors = found.readings, found.fit.residuals
+    fitted, quantity = (
+        readings.value / np.exp(errors),
+        getattr(found.fit.problem.model, "quantity", ""),
+    )
+    if len(np.unique(readings.depth)) == 1:
+        light.plot(readings.wavelength, readings.value, "o", label="read")
+        light.plot(readings.wavelength, fitted, label="fitted")
+        light.set(xlabel="wavelength (nm)", ylabel=quantity)
+        residuals.plot(readings.wavelength, 100 * errors, "o")
+        residuals.set(xlabel="wavelength (nm)", ylabel="reading - fit (%)")
+    else:
+        wavelengths = np.unique(readings.wavelength)
+        for k, wavelength in enumerate(wavelengths):
+            rows = readings.wavelength == wavelength
+            colour, depth = colormaps["turbo"]((wavelength - 390) / 320), readings.depth[rows]
+            label = None if k % -(-len(wavelengths) // MOST_LABELS) else f"{wavelength:.0f} nm"
+            light.plot(readings.value[rows], depth, ".", color=colour, ms=4)
+            light.plot(fitted[rows], depth, color=colour, lw=1, label=label)
+            residuals.plot(100 * errors[rows], depth, ".", color=colour, ms=4)
+        light.set(xlabel=f"{quantity}, read and fitted", xscale="log", ylabel="depth (m)")
+        residuals.set(xlabel="reading - fit (%)", ylabel="depth (m)")
+        light.invert_yaxis()
+        residuals.invert_yaxis()
+    light.legend(fontsize="x-small")
+    return canvas
+
+
+def spectra_figure(rrs: Floats, wavelengths: Floats, chlorophyll: Floats) -> Figure:
+    """Some of the spectra, coloured by the chlorophyll that was found in them."""
+    from matplotlib.cm import ScalarMappable
+
+    canvas, (axes,) = figure()
+    rows, scale = np.flatnonzero(chlorophyll > 0), ScalarMappable(_scale(chlorophyll), "viridis")
+    for row in rows[:: len(rows) // MOST_SPECTRA + 1]:
+        known = np.isfinite(rrs[row])
+        axes.plot(
+            wavelengths[known], rrs[row, known], color=scale.to_rgba(chlorophyll[row]), lw=0.7
+        )
+    axes.set(xlabel="wavelength (nm)", ylabel="Rrs (1/sr)")
+    canvas.colorbar(scale, ax=axes, label=CHLOROPHYLL)
+    return canvas
+
+
+def matchup_figure(waters: Sequence[Water], measured: ArrayLike | None) -> Figure:
+    """A panel for each method: against the `measured` chlorophyll, or else a histogram."""
+    canvas, panels = figure(1, len(waters))
+    for water, axes in zip(waters, panels, strict=True):
+        found, sound = water.chlorophyll.ravel(), water.flags.ravel() == 0
+        if measured is None:
+            axes.hist(found[found > 0], np.geomspace(0.005, 200, 47))
+            axes.set(xlabel=CHLOROPHYLL, ylabel="spectra", xscale="log", title=water.method)
+            continue
+        truth, score = np.ravel(measured), water.score(measured)
+        for rows, colour, label in ((sound, "C0", "sound"), (~sound, "C1", "flagged")):
+            axes.plot(
+                truth[rows], found[rows], ".", ms=3, color=colour, label=label, rasterized=True
+            )
+        axes.plot([0.01, 100], [0.01, 100], color="0.3", lw=0.8)
+        axes.set(xlabel=f"measured {CHLOROPHYLL}", ylabel="found", xscale="log", yscale="log")
+        axes.set_title(f"{water.method}: RMS of log10 {score['rms']:.3f}", fontsize="medium")
+        axes.legend(fontsize="small")
+    return canvas
+
+
+def scene_figure(path: Path) -> Figure:
+    with open_group(path) as file:
+        view = file.thin(max(file.sizes.values()) // MAP_SIZE + 1).load()
+    east, north = view["longitude"].values, view["latitude"].values
+    names = ("longitude (°E)", "latitude (°N)")
+    if not np.isfinite(east + north).all():
+        (north, east), names = np.indices(east.shape), ("pixel", "line")
+    elif np.ptp(east) > 180:  # across the date line
+        east = east % 360
+    worst = np.ceil(np.log2(view["flags"].values + 1.0))
+    steps = colors.BoundaryNorm(np.arange(len(Flag) + 2) - 0.5, len(Flag) + 1)
+    maps: list[tuple[Any, Any, Any, str]] = [
+        (view["chlorophyll"], _scale(view["chlorophyll"].values), "viridis", CHLOROPHYLL),
+        (view["uncertainty"], colors.Normalize(0, 0.6), "magma", "uncertainty of its log10"),
+        (worst, steps, colors.ListedColormap(FLAG_COLOURS), ""),
+    ]
+    canvas, panels = figure(1, 3)
+    for axes, (image, scale, palette, label) in zip(panels, maps, strict=True):
+        mesh = axes.pcolormesh(east, north, image, norm=scale, cmap=palette, rasterized=True)
+        axes.set(xlabel=names[0], ylabel=names[1], facecolor="0.85")
+        bar = canvas.colorbar(mesh, ax=axes, label=label)
+    labels = ["sound", *(name.lower().replace("_", " ") for name in Flag.__members__)]
+    bar.set_ticks(range(len(labels)), labels=labels)
+    return canvas
+
+
+def _scale(chlorophyll: Floats) -> colors.LogNorm:
+    known = chlorophyll[chlorophyll > 0]
+    low, high = np.percentile(known, [1, 99]) if known.size else (0.01, 10)
+    return colors.LogNorm(low / 1.1, high * 1.1)

@@ -1,0 +1,1 @@
+"""Chlorophyll against depth, by regularised optimisation."""

@@ -1,0 +1,1 @@
+"""Chlorophyll near the surface, from one spectrum of reflectance at a time."""

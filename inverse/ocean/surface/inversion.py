@@ -1,0 +1,72 @@
+"""`invert`: chlorophyll from spectra of reflectance, by any of three methods."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.ocean.bands import Bands, wavelengths_of
+from inverse.ocean.surface.band_ratio import band_ratio
+from inverse.ocean.surface.neural import apply_network
+from inverse.ocean.surface.semi_analytic import semi_analytic
+from inverse.ocean.surface.water import Flag, Water, flag
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.execution.workers import Workers
+from metaheuristics.support.errors import InputError, unknown
+from nn_da import Network
+
+METHODS = ("semi-analytic", "band-ratio")
+FILL = -0.1  # 1/sr: anything lower is a code for a missing value
+BRIGHTEST = 0.1  # 1/sr: a third of what white paper gives
+RED = 600  # nm: beyond it clear water is so dark that noise often takes it below zero
+
+
+def invert(
+    rrs: ArrayLike,
+    wavelengths: Bands,
+    method: str | Network = "semi-analytic",
+    *,
+    workers: Workers = None,
+) -> Water:
+    """Find the chlorophyll near the surface, with its uncertainty and flags.
+
+    rrs: remote-sensing reflectance in 1/sr, with the bands on the last axis and NaN for missing.
+    wavelengths: in nm, or "seawifs", "modis", "viirs" or "olci" for the bands in `SENSORS`.
+    method: "semi-analytic", which also fits dissolved absorption and backscatter; "band-ratio",
+        which is OC4 or the OC3 that suits the bands; or a network from `learn`.
+    workers: for the fit. By default, a thread for each core.
+    """
+    wavelengths = wavelengths_of(wavelengths)
+    spectra = np.ma.filled(np.ma.array(rrs, dtype=float, ndmin=1), np.nan)
+    if spectra.shape[-1] != len(wavelengths):
+        raise InputError(
+            f"rrs has the shape {spectra.shape}, but its last axis must be the {len(wavelengths)} "
+            "wavelengths."
+        )
+    rows, shape = spectra.reshape(-1, len(wavelengths)), spectra.shape[:-1]
+    if (
+        np.count_nonzero((rows > BRIGHTEST).any(axis=1))
+        > np.count_nonzero((rows > 0).any(axis=1)) / 2
+    ):
+        raise InputError(
+            f"Most spectra exceed {BRIGHTEST}, so they are not Rrs in 1/sr. Apply their scale "
+            "factor, or divide water-leaving radiance by the irradiance."
+        )
+    water = invert_rows(rows, wavelengths, method, workers)
+    arrays = water.products | {"flags": water.flags}
+    return replace(water, **{name: values.reshape(shape) for name, values in arrays.items()})  # type: ignore[arg-type]
+
+
+def invert_rows(rrs: Floats, wavelengths: Floats, method: str | Network, workers: Workers) -> Water:
+    rrs = np.where((rrs > FILL) & (rrs < np.inf), rrs, np.nan)
+    if isinstance(method, Network):
+        water = apply_network(rrs, wavelengths, method)
+    elif method == "band-ratio":
+        water = band_ratio(rrs, wavelengths)
+    elif method == "semi-analytic":
+        water = semi_analytic(rrs, wavelengths, workers)
+    else:
+        raise unknown("method", method, METHODS)
+    negative = flag(Flag.NEGATIVE, (rrs[:, wavelengths < RED] <= 0).any(axis=1))
+    bright = flag(Flag.OUT_OF_RANGE, (rrs > BRIGHTEST).any(axis=1))
+    return replace(water, flags=water.flags | negative | bright)

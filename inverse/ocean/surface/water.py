@@ -1,0 +1,107 @@
+"""What is found in each spectrum."""
+
+from dataclasses import dataclass, field
+from enum import IntFlag
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from metaheuristics.compiled.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Flag(IntFlag):
+    """Why a spectrum has no answer (the first two), or one to doubt."""
+
+    MASKED = 1  # by the scene's own flags, as for cloud or land
+    MISSING_BANDS = 2
+    NEGATIVE = 4  # reflectance below 600 nm, as after too strong an atmospheric correction
+    POOR_FIT = 8
+    OUT_OF_RANGE = 16  # of the method, or of the network's training
+
+
+PRODUCTS = {
+    "chlorophyll": ("mg m-3", "chlorophyll-a concentration"),
+    "uncertainty": ("1", "standard deviation of log10 chlorophyll"),
+    "dissolved": ("m-1", "absorption by dissolved and detrital matter at 443 nm"),
+    "backscatter": ("m-1", "backscattering by particles at 443 nm"),
+    "misfit": ("1", "RMS residual of the fit in units of the expected error"),
+}
+"""The unit and meaning of each number that a method may give."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Water:
+    """An entry for each spectrum. Those with no answer are NaN.
+
+    chlorophyll: in mg/m³.
+    uncertainty: the standard deviation of its log10, so 0.3 is a factor of two.
+    flags: sums of `Flag`s. 0 is a sound answer.
+    dissolved, backscatter: in 1/m at 443 nm. They and `misfit` come from the semi-analytic fit.
+    notes: on the bands that were left out.
+    """
+
+    method: str
+    chlorophyll: Floats
+    uncertainty: Floats
+    flags: NDArray[np.uint8]
+    dissolved: Floats | None = None
+    backscatter: Floats | None = None
+    misfit: Floats | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def products(self) -> dict[str, Floats]:
+        """The numbers that the method gave, by name."""
+        return {name: values for name in PRODUCTS if (values := getattr(self, name)) is not None}
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many spectra are sound, and how many have each flag."""
+        flagged = {str(f.name).lower(): int(np.count_nonzero(self.flags & f.value)) for f in Flag}
+        return {"sound": int(np.sum(self.flags == 0))} | flagged
+
+    def score(self, measured: ArrayLike) -> dict[str, float]:
+        """The `count` of pairs with measured chlorophyll, and the `rms` and `bias` of log10."""
+        truth = np.asarray(measured, dtype=float)
+        paired = (truth > 0) & (self.chlorophyll > 0)
+        errors = np.log10(self.chlorophyll[paired] / truth[paired])
+        if not errors.size:
+            return {"count": 0, "rms": np.nan, "bias": np.nan}
+        return {
+            "count": errors.size,
+            "rms": float(np.sqrt(np.mean(errors**2))),
+            "bias": float(errors.mean()),
+        }
+
+    def plot(self, measured: ArrayLike | None = None) -> "Figure":
+        """Against measured chlorophyll if it is given, and else as a histogram."""
+        from inverse.ocean.plots import matchup_figure
+
+        return matchup_figure([self], measured)
+
+    def __repr__(self) -> str:
+        if self.flags.size != 1:
+            return f"<Water by {self.method}: {describe_counts(self.counts)}>"
+        value, factor, flags = (
+            self.chlorophyll.item(),
+            10 ** self.uncertainty.item(),
+            self.flags.item(),
+        )
+        doubts = f", {Flag(flags).name}" if flags else ""
+        return (
+            f"<Water by {self.method}: {value:.3g} mg/m³ within a factor of {factor:.2g}{doubts}>"
+        )
+
+
+def describe_counts(counts: dict[str, int]) -> str:
+    return ", ".join(
+        f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count
+    )
+
+
+def flag(kind: Flag, where: Any) -> NDArray[np.uint8]:
+    return np.where(where, kind.value, 0).astype(np.uint8)

@@ -1,0 +1,1 @@
+"""Radiative transfer in layered water, by discrete ordinates."""

@@ -1,0 +1,118 @@
+"""`ocean.profile`: its keys, its run and its report."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, PositiveFloat
+
+from metaheuristics.support.errors import InputError, unknown
+from retrodict.report.blocks import Block, Caution, Facts, Grid, Plot
+from retrodict.study.keys.parameters import Unknown
+from retrodict.study.section import File, Reading
+from retrodict.study.task import Context, Outcome
+
+if TYPE_CHECKING:
+    from inverse.ocean import Cast, ProfileFit
+
+PASSED_ON = {"shape", "surface_irradiance", "diffuse", "noise", "bottom", "method", "max_evals"}
+
+
+class OceanProfile(Reading):
+    """A cast of light and how to fit it, or just its path."""
+
+    file: File
+    """An Argo profile (.nc), or a SeaBASS file or table with `depth` and columns such as Lu443."""
+    quantity: Literal["Lu", "Ed", "Eu", "Rrs"] | None = None
+    """Default: the first of these that the file has."""
+    shape: Literal["gaussian", "free"] = "gaussian"
+    """A bell on a constant background, or any smooth profile."""
+    sun_zenith: float | None = Field(None, ge=0, le=89)
+    """In degrees. Default: from the file's time and place."""
+    diffuse: float = Field(0.3, ge=0, le=1)
+    """The share of the irradiance that comes from the sky."""
+    surface_irradiance: PositiveFloat | list[PositiveFloat] | None = None
+    """Ed above the surface, for all bands or for each from blue to red. Default: unknown."""
+    noise: float = Field(0.01, gt=0, lt=1)
+    """The relative error of a reading."""
+    bottom: float | None = Field(None, ge=1)
+    """Where the profile ends, in m. Default: 100, or 20 below the deepest reading."""
+    parameters: dict[str, Unknown] = {}
+    """Bounds or fixed values in place of those of the built-in model water-column."""
+    method: str = "auto"
+    """The optimiser, as under `calibrate`."""
+    max_evals: int | None = Field(None, ge=2)
+    """A limit on the optimiser's runs of the model."""
+
+    def check(self) -> list[str]:
+        from inverse.ocean.profiles.readings import usable
+        from metaheuristics import METHODS
+
+        if self.method not in METHODS:
+            raise unknown("method", self.method, METHODS)
+        cast, sun = self._read()
+        readings = usable(
+            cast.depths, cast.wavelengths, cast.values, cast.quantity, self.surface_irradiance
+        )
+        return [f"{cast}, with the sun {sun:.0f}° from the zenith", *readings.notes]
+
+    def run(self, context: Context) -> Outcome:
+        from inverse.ocean import invert_profile
+
+        cast, sun = self._read()
+        found = invert_profile(
+            *(cast.depths, cast.wavelengths, cast.values, cast.quantity, sun),
+            **self.model_dump(include=PASSED_ON),
+            parameters={name: given.build() for name, given in self.parameters.items()},
+            rng=context.study.seed,
+        )
+        _write_tables(found, context.folder)
+        return Outcome(_result(found), found.summary, list(_blocks(found, cast)))
+
+    def _read(self) -> tuple["Cast", float]:
+        from inverse.ocean import read_cast
+
+        cast = read_cast(self.file, self.quantity, **self.options())
+        sun = cast.sun_zenith if self.sun_zenith is None else self.sun_zenith
+        if sun is None:
+            raise InputError(f"{self.file.name} does not say when and where. Give `sun_zenith`.")
+        if sun > 89:
+            raise InputError(f"By the time in {self.file.name}, it is night. Give `sun_zenith`.")
+        return cast, sun
+
+
+def _result(found: "ProfileFit") -> dict[str, Any]:
+    fit, figures = found.fit, ("peak_depth", "peak_range", "visible_depth", "misfit", "cautions")
+    parameters = {name: {"value": fit.params[name], "status": s} for name, s in fit.status.items()}
+    others = {"surface_chlorophyll": found.chlorophyll[0], "notes": found.readings.notes}
+    return {name: getattr(found, name) for name in figures} | others | {"parameters": parameters}
+
+
+def _write_tables(found: "ProfileFit", folder: Path) -> None:
+    from inverse.tables import write_table
+
+    profile = {name: getattr(found, name) for name in ("chlorophyll", "low", "high")}
+    write_table(folder / "profile.csv", {"depth": found.depths} | profile)
+    readings = {name: getattr(found.readings, name) for name in ("depth", "wavelength", "value")}
+    write_table(folder / "fit.csv", readings | {"log_residual": found.fit.residuals})
+
+
+def _blocks(found: "ProfileFit", cast: "Cast") -> Iterator[Block]:
+    from inverse.calibration.summary import parameter_rows
+
+    yield from map(Caution, found.cautions)
+    yield Facts(
+        {
+            "At the surface (mg/m³)": float(found.chlorophyll[0]),
+            "Depth of the maximum (m)": found.peak_depth,
+            "Seen down to (m)": found.visible_depth,
+            "RMS misfit": f"{found.misfit:.1%}",
+        }
+    )
+    yield Plot(
+        found.plot(cast.reference),
+        "The band allows for noise alone. Chlorophyll is inferred from absorption, and real cells "
+        "can absorb twice or half as much as the model's.",
+    )
+    header = ["Parameter", "Value", "Standard error", "95% interval", "Unit"]
+    yield Grid(header, parameter_rows(found.fit))

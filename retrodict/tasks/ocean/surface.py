@@ -1,0 +1,226 @@
+"""`ocean.surface`: its keys, its run and its report."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, PositiveInt, model_validator
+
+from metaheuristics.support.errors import InputError
+from retrodict.report.blocks import Block, Caution, Facts, Grid, Plot
+from retrodict.study.section import File, KeyFault, Names, Reading, Section
+from retrodict.study.task import Context, Outcome
+
+if TYPE_CHECKING:
+    from inverse.ocean import Spectra
+    from nn_da import Network
+
+NETWORK_FILE = "network.json"
+DOUBTFUL = 0.2  # the share of flagged answers that earns a caution
+
+
+class Matchups(Reading):
+    """Spectra with measured chlorophyll, or just their path."""
+
+    file: File
+    """A SeaBASS file, NOMAD, or a table with columns such as Rrs443 and chl."""
+    prefix: str | None = None
+    """What comes before the wavelength, if there are several sets of spectra."""
+
+    def read(self) -> "Spectra":
+        from inverse.ocean import read_spectra
+
+        return read_spectra(self.file, self.prefix, **self.options())
+
+
+class OceanLearning(Section):
+    """Configure and train a network, which `firmware` can then build."""
+
+    matchups: Matchups | None = None
+    """What to learn from. Default: spectra simulated by radiative transfer."""
+    samples: int = Field(4000, ge=50)
+    """The number of spectra to simulate."""
+    noise: float = Field(0.03, ge=0, lt=1)
+    """The relative error that they are given."""
+    max_evals: PositiveInt = 60
+    """The number of networks to try."""
+
+    def spectra(self, bands: Any, seed: int) -> "Spectra":
+        from inverse.ocean import simulate_spectra
+
+        if self.matchups:
+            return self.matchups.read().at(bands)
+        return simulate_spectra(bands, self.samples, self.noise, seed)
+
+
+class OceanSurface(Matchups):
+    """Spectra of reflectance and how to invert them, or just their path."""
+
+    file: File
+    """A NASA Level-2 scene (.nc), a SeaBASS file, NOMAD, or a table with columns such as Rrs443."""
+    bands: str | list[float] | None = None
+    """Those to use: seawifs, modis, viirs, olci, or wavelengths in nm. Default: all."""
+    method: Literal["semi-analytic", "band-ratio"] | None = None
+    """Default: the network if there is one, and else semi-analytic."""
+    network: File | None = None
+    """A saved network for these bands."""
+    learn: OceanLearning | None = None
+    """Make the network here. `learn: {}` is enough."""
+    mask: Names | None = None
+    """The l2_flags that rule out a scene's pixel. Default: land, cloud, glint and more."""
+
+    @model_validator(mode="after")
+    def _one_method(self) -> "OceanSurface":
+        given = [key for key in ("method", "network", "learn") if getattr(self, key)]
+        if len(given) > 1:
+            raise KeyFault(given[1], f"Give either {given[0]} or {given[1]}.")
+        return self
+
+    def check(self) -> list[str]:
+        import numpy as np
+
+        from inverse.ocean import invert
+        from inverse.ocean.bands import listed
+        from inverse.ocean.surface.neural import matchups_for_learning
+
+        wavelengths, described = self._inspect()
+        if self.learn and self.learn.matchups:
+            pairs = matchups_for_learning(self.learn.spectra(self._learnt_bands(), 0))
+            return [described, f"a network from {len(pairs):,} matchups"]
+        if self.learn:
+            return [described, f"a network from simulations at {listed(self._learnt_bands())}"]
+        water = invert(np.empty((0, len(wavelengths))), wavelengths, self._given_method())
+        return [described, f"by {water.method}", *water.notes]
+
+    def run(self, context: Context) -> Outcome:
+        from inverse.ocean import learn
+
+        method = self._given_method()
+        if self.learn:
+            seed, limit = context.study.seed, self.learn.max_evals
+            spectra = self.learn.spectra(self._learnt_bands(), seed)
+            resumable = {"workers": context.workers, "checkpoint": context.checkpoint}
+            method = learn(spectra, max_evals=limit, rng=seed, **resumable)
+        outcome = (self._scene if self._is_scene else self._table)(method, context)
+        return (
+            outcome
+            if isinstance(method, str)
+            else self._with_network(outcome, method, context.folder)
+        )
+
+    @property
+    def _is_scene(self) -> bool:
+        from inverse.ocean.files.netcdf import is_netcdf
+
+        return is_netcdf(self.file)
+
+    def _given_method(self) -> "str | Network":
+        from nn_da import Network
+
+        return Network.load(self.network) if self.network else self.method or "semi-analytic"
+
+    def _spectra(self) -> "Spectra":
+        return self.read().at(self.bands) if self.bands else self.read()
+
+    def _inspect(self) -> tuple[Any, str]:
+        """The wavelengths that will be used, and the file in a line."""
+        from inverse.ocean.bands import listed
+        from inverse.ocean.files.level2 import open_level2
+
+        if not self._is_scene:
+            if self.mask is not None:
+                raise InputError(f"`mask` is for a scene, and {self.file.name} is a table.")
+            return (spectra := self._spectra()).wavelengths, str(spectra)
+        with open_level2(self.file, self.bands) as scene:
+            scene.bits(self.mask)
+            size = "{:,} × {:,}".format(*scene.flags.shape)
+            return scene.wavelengths, f"a scene of {size} pixels at {listed(scene.wavelengths)}"
+
+    def _learnt_bands(self) -> Any:
+        """Unless they are named, not the red ones, which noise often takes below zero."""
+        from inverse.ocean.bands import visible
+        from inverse.ocean.surface.inversion import RED
+
+        wavelengths = self._inspect()[0]
+        return (
+            wavelengths if self.bands else wavelengths[visible(wavelengths) & (wavelengths < RED)]
+        )
+
+    def _scene(self, method: "str | Network", context: Context) -> Outcome:
+        from inverse.ocean import invert_scene
+
+        out = context.folder / "chlorophyll.nc"
+        scene = invert_scene(
+            self.file, out, method, bands=self.bands, mask=self.mask, workers=context.workers
+        )
+        blocks = [Plot(scene.plot(), f"Every pixel is in {out.name}.")]
+        return _outcome(scene.method, scene.counts, scene.notes, {}, blocks)
+
+    def _table(self, method: "str | Network", context: Context) -> Outcome:
+        from inverse.ocean import invert, plots
+        from inverse.ocean.surface.band_ratio import suitable
+        from inverse.tables import write_table
+
+        spectra = self._spectra()
+        rrs, wavelengths, measured = spectra.rrs, spectra.wavelengths, spectra.chlorophyll
+        waters = [water := invert(rrs, wavelengths, method, workers=context.workers)]
+        columns: dict[str, Any] = spectra.labels | water.products | {"flags": water.flags}
+        if method != "band-ratio" and suitable(wavelengths):
+            waters.append(invert(rrs, wavelengths, "band-ratio"))
+            columns["band_ratio"] = waters[1].chlorophyll
+        blocks: list[Block] = [
+            Plot(plots.matchup_figure(waters, measured), "Chlorophyll by each method."),
+            Plot(plots.spectra_figure(rrs, wavelengths, water.chlorophyll), "Some of the spectra."),
+        ]
+        scores = {}
+        if measured is not None:
+            columns["measured"], scores = measured, {w.method: w.score(measured) for w in waters}
+            rows = [[name, *score.values()] for name, score in scores.items()]
+            blocks.insert(0, Grid(["Method", "Pairs", "RMS of log10", "Bias of log10"], rows))
+        write_table(context.folder / "chlorophyll.csv", columns)
+        return _outcome(water.method, water.counts, water.notes, scores, blocks)
+
+    def _with_network(self, outcome: Outcome, network: "Network", folder: Path) -> Outcome:
+        network.save(folder / NETWORK_FILE)
+        if not self.learn:
+            return Outcome(
+                {**outcome.result, "file": NETWORK_FILE}, outcome.summary, outcome.blocks
+            )
+        error, sizes = network.metadata["ocean"]["error"], "-".join(map(str, network.sizes))
+        line = f"The {sizes} network's RMS error of log10 is {error:.3f} in validation."
+        blocks = list(outcome.blocks)
+        if not self.learn.matchups:
+            blocks.append(
+                Caution(
+                    "The network knows only simulated water. Matchups would teach it "
+                    "real water better."
+                )
+            )
+        elif self.learn.matchups.file == self.file:
+            blocks.append(
+                Caution("The network learnt from these very spectra. Judge it by its validation.")
+            )
+        result = {**outcome.result, "file": NETWORK_FILE, "error": error}
+        return Outcome(result, f"{outcome.summary}\n{line}", blocks)
+
+
+def _outcome(
+    method: str, counts: dict[str, int], notes: list[str], scores: dict[str, Any], blocks: Any
+) -> Outcome:
+    from inverse.ocean.surface.water import describe_counts
+
+    lines = [f"Chlorophyll by {method}: {describe_counts(counts)}.", *notes]
+    lines += [
+        f"{name}: RMS error of log10 {s['rms']:.3f} on {s['count']:,} pairs."
+        for name, s in scores.items()
+    ]
+    tiles: dict[str, object] = {
+        name.replace("_", " ").capitalize(): n for name, n in counts.items() if n
+    }
+    top: list[Block] = [Facts(tiles)]
+    if (
+        sum(counts[name] for name in ("negative", "poor_fit", "out_of_range"))
+        >= DOUBTFUL * counts["sound"]
+    ):
+        top.append(Caution("Many answers are flagged, or there are none. Look at the flags."))
+    result = {"method": method, "counts": counts, "scores": scores, "notes": notes}
+    return Outcome(result, "\n".join(lines), [*top, *blocks])

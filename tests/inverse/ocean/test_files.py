@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from inverse import ocean
+from inverse.ocean.files.casts import sun_zenith
+from metaheuristics.support.errors import InputError
+
+SEABASS = """\
+/begin_header
+/missing=-9999
+/below_detection_limit=-8888
+! 3 stations, 2 bands
+/delimiter=comma
+/fields=station,chl,Rrs555,Rrs443
+/units=none,mg/m^3,1/sr,1/sr
+/end_header
+a,0.5,0.002,0.008
+b,-8888,0.003,-9999.0
+c,2.5,0.004,0.001
+"""
+ROWS = SEABASS.partition("/end_header\n")[2]
+RRS = [[0.008, 0.002], [np.nan, 0.003], [0.001, 0.004]]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text):
+        (tmp_path / "data.sb").write_bytes(text.encode())
+        return tmp_path / "data.sb"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SEABASS,
+        "\ufeff" + SEABASS.upper().replace("\n", "\r\n"),
+        SEABASS.replace(ROWS, ROWS.replace(",", "\t")).replace("comma", "tab"),
+        SEABASS.replace(ROWS, "\n" + ROWS.replace(",", "   ")).replace("comma", "space"),
+        "#/begin_header\n#/missing=-8888\nstation,chl,Rrs555,Rrs443\n#/end_header\n" + ROWS,
+        "Cruise 7\nStation;Chl;Rrs_555 (1/sr);RRS 443\n"
+        + ROWS.replace("-8888", "").replace(",", ";").replace(".", ","),
+    ],
+)
+def test_spectra_are_read_however_they_were_saved(file, text):
+    spectra = ocean.read_spectra(file(text))
+    assert spectra.wavelengths.tolist() == [443, 555]
+    np.testing.assert_array_equal(spectra.rrs, RRS)
+    np.testing.assert_array_equal(spectra.chlorophyll, [0.5, np.nan, 2.5])
+    assert [label.lower() for label in spectra.matchups().labels["station"]] == ["a", "c"]
+
+
+def test_radiance_is_divided_by_irradiance(file):
+    text = "! NOMAD's way\nchl,chl_a,lw443,es443,lw555\n1,-999,0.5,100,1\n1,2,0.3,150,1\n"
+    spectra = ocean.read_spectra(file(text))
+    assert (spectra.rrs.tolist(), spectra.chlorophyll.tolist()) == ([[0.005], [0.002]], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SEABASS.replace("/end_header\n", ""), "no line /end_header"),
+        (SEABASS.replace("Rrs", "Lt"), "no columns such as Rrs443"),
+        (SEABASS.replace("Rrs555", "Rrs_443"), "twice"),
+        (SEABASS.replace("Rrs555", "sat_rrs443"), "Set `prefix` to sat_rrs or rrs"),
+        (SEABASS.replace("0.004", "0.0O4"), "line 11"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_the_cause(file, text, cause):
+    with pytest.raises(InputError, match=cause):
+        ocean.read_spectra(file(text))
+
+
+def test_a_cast_keeps_the_rows_in_the_water(file):
+    cast = ocean.read_cast(file("depth,Ed490,Ed412\n-0.5,9,9\n1,0.9,0.8\n,9,9\n5,0.5,0.4\n"))
+    assert (cast.quantity, cast.sun_zenith, cast.depths.tolist()) == ("Ed", None, [1, 5])
+    assert cast.values.tolist() == [[0.8, 0.9], [0.4, 0.5]]
+    with pytest.raises(InputError, match="negative"):
+        ocean.read_cast(file("depth,Ed490\n0,1\n-1,0.9\n-5,0.5\n"))
+
+
+def test_the_sun_stands_over_the_tropic_at_midsummer():
+    noon = np.datetime64("2024-06-20T12:01:40")
+    assert sun_zenith(noon, 23.44, 0) == pytest.approx(0, abs=0.1)
+    assert sun_zenith(noon, 0, 90) == pytest.approx(90, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "column", "first"),
+    [
+        ("FICE22_pySAS_Ancillary.sb", 144, "station", np.nan),
+        ("SeaWiFS_rrs_validation.csv", 3635, "insitu_rrs443", 0.00531583),
+        ("Tara_ACS_apcp2011_351ap.sb", 181, "ap400.7", 0.0183),
+        ("chl-s170604w.sub", 27, "chl", 1.56023),
+    ],
+)
+def test_real_seabass_files(public_data, name, rows, column, first):
+    table, header = ocean.read_seabass(public_data / "ocean/seabass" / name)
+    assert len(table) == rows
+    assert len(table.columns) == len(header["units"].split(","))
+    np.testing.assert_equal(table.numbers(column)[0], first)

@@ -1,0 +1,98 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from inverse import Problem, learn_inverse, ocean
+from metaheuristics.support.errors import InputError
+
+BANDS, DEPTHS = np.linspace(410, 650, 8), np.linspace(0, 40, 9)
+TRUTH = partial(ocean.gaussian, background=0.2, total=144, width=9, peak_depth=17)
+
+
+def noisy(values):
+    return values * np.random.default_rng(1).normal(1, 0.01, values.shape)
+
+
+@pytest.fixture(scope="module")
+def light():
+    return ocean.simulate(TRUTH, DEPTHS, BANDS)  # on layers of 0.25 m, against the fit's 1 m
+
+
+@pytest.mark.parametrize("shape", ["gaussian", "free"])
+def test_radiances_in_the_water_place_the_maximum(light, shape):
+    units = np.linspace(80, 150, len(BANDS))
+    found = ocean.invert_profile(DEPTHS, BANDS, noisy(light.Lu) * units, shape=shape, rng=0)
+    assert found.peak_depth == pytest.approx(17, abs=2)
+    lit = found.depths < 30
+    assert found.chlorophyll[lit] == pytest.approx(TRUTH(found.depths[lit]), rel=0.2)
+    assert 40 < found.visible_depth < 80
+    assert np.isnan(found.chlorophyll[-1])
+    assert len(found.plot().axes) == 3
+
+
+def test_surface_radiance_alone_does_not(light):
+    found = ocean.invert_profile([0], BANDS, noisy(light.Rrs), "Rrs", rng=0)
+    assert np.isnan(found.peak_depth)
+    assert found.visible_depth < 17
+    assert found.chlorophyll[0] == pytest.approx(TRUTH(0), rel=0.4)
+    assert "cannot be determined" in repr(found)
+
+
+def test_mixed_water_has_no_maximum():
+    values = noisy(ocean.simulate(0.5, DEPTHS, BANDS[::3]).Ed)
+    found = ocean.invert_profile(DEPTHS, BANDS[::3], values, "Ed", surface_irradiance=1, rng=0)
+    assert np.isnan(found.peak_depth)
+    assert found.chlorophyll[:120] == pytest.approx(0.5, rel=0.1)
+
+
+def test_spikes_gaps_dark_readings_and_odd_bands_are_left_out():
+    depths = np.linspace(40, 0, 41)
+    values = np.column_stack([np.ones(41), noisy(ocean.simulate(TRUTH, depths, [412, 490]).Ed)])
+    values[[12, 30], [1, 2]] *= 3
+    values[0, 1], values[5, 2] = -1e-7, np.nan
+    found = ocean.invert_profile(depths, [380, 412, 490], values, "Ed", max_evals=300, rng=0)
+    assert found.peak_depth == pytest.approx(17, abs=1)
+    assert found.misfit < 0.012
+    assert [note.split()[:3] for note in found.readings.notes] == [
+        ["Left", "out", "380"],
+        ["1", "readings", "were"],
+        ["2", "readings", "were"],
+    ]
+
+
+def test_a_network_learns_the_depth_of_the_maximum(light):
+    inputs = {"depth": np.repeat(DEPTHS, 2), "wavelength": np.tile(BANDS[[1, 4]], len(DEPTHS))}
+    bell = {"background": 0.2, "total": (50, 200), "width": (5, 12), "peak_depth": (5, 35)}
+    observed = np.log(noisy(light.Lu[:, [1, 4]])).ravel()
+    problem = Problem(ocean.Column(logarithm=True), bell, observed, inputs, sigma=0.01)
+    learnt = learn_inverse(problem, 400, hidden=8, epochs=30, rng=0)
+    assert problem.parameters.unpack(learnt.predict())["peak_depth"] == pytest.approx(17, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"values": np.ones((8, 9))}, r"\(depths, wavelengths\)"),
+        ({"depths": [0], "values": np.ones(8)}, "surface irradiance"),
+        ({"quantity": "Lw"}, "Unknown quantity"),
+        ({"quantity": "Rrs"}, "depth must be 0"),
+        ({"noise": 5}, "fraction"),
+        ({"wavelengths": BANDS / 1000}, "400-700 nm"),
+    ],
+)
+def test_bad_input_is_named(changes, cause):
+    arguments = {"depths": DEPTHS, "wavelengths": BANDS, "values": np.ones((9, 8))}
+    with pytest.raises(InputError, match=cause):
+        ocean.invert_profile(**arguments | changes)
+
+
+def test_an_argo_float_sees_a_deep_maximum(public_data):
+    cast = ocean.read_cast(public_data / "ocean/BD6901494_352.nc")
+    assert cast.sun_zenith == pytest.approx(35.7, abs=0.5)
+    arguments = cast.depths, cast.wavelengths, cast.values, cast.quantity, cast.sun_zenith
+    found = ocean.invert_profile(*arguments, shape="free", max_evals=1500, rng=0)
+    assert "380 nm" in found.readings.notes[0]
+    shallow, deep = np.interp([25, 65], found.depths, found.chlorophyll)
+    assert deep > 2 * shallow  # as its fluorescence has it
+    assert found.misfit < 0.1

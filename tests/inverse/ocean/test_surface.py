@@ -1,0 +1,180 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import xarray
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import least_squares
+
+from inverse import ocean
+from inverse.ocean import Flag
+from inverse.ocean.bands import wavelengths_of
+from inverse.ocean.surface import scenes, semi_analytic
+from metaheuristics.support.errors import InputError
+from nn_da import Network
+from tests.inverse.ocean.scenes import CLOUD, GLINT, LAND, write_scene
+from tests.nn_da.nomad import read_matchups
+
+CLEAR = np.array([0.0095, 0.0080, 0.0058, 0.0035, 0.0016, 0.0002])
+
+
+@pytest.fixture(scope="module")
+def network():
+    return ocean.learn(
+        ocean.simulate_spectra([412, 443, 490, 510, 555], 800, rng=0), max_evals=6, rng=0
+    )
+
+
+def test_the_band_ratio_is_the_published_polynomial():
+    water = ocean.invert([0.003, 0.004, 0.002, 0.001, 0.004, 0], "seawifs", "band-ratio")
+    assert (water.method, water.chlorophyll) == ("OC4", pytest.approx(10**0.3272))
+    names = [
+        ocean.invert(np.full(len(bands), 0.004), bands, "band-ratio").method
+        for bands in ocean.SENSORS.values()
+    ]
+    assert names == ["OC4", "OC3M", "OC3V", "OC4E"]
+
+
+@pytest.mark.parametrize("sensor", [*ocean.SENSORS, np.arange(350, 800, 5)])
+def test_the_fit_recovers_water_that_its_model_describes(sensor):
+    wavelengths = wavelengths_of(sensor)
+    truth = np.array([[0.1, 0.006, 0.0006], [1, 0.05, 0.003], [5, 0.3, 0.006]])
+    water, pigment, power, dissolved, pure, particles = semi_analytic.spectral_shapes(
+        wavelengths.clip(400, 700)
+    )
+    absorption = water + pigment * truth[:, :1] ** power + dissolved * truth[:, 1:2]
+    u = 1 / (1 + absorption / (pure + particles * truth[:, 2:]))
+    below = 0.0949 * u + 0.0794 * u**2
+    found = ocean.invert(0.52 * below / (1 - 1.7 * below), sensor)
+    estimates = np.column_stack([found.chlorophyll, found.dissolved, found.backscatter])
+    assert estimates == pytest.approx(truth, rel=0.3)  # the priors pull a little
+    assert (np.abs(np.log10(found.chlorophyll / truth[:, 0])) < found.uncertainty).all()
+    assert not found.flags.any()
+    assert bool(found.notes) == (len(wavelengths) > 10)
+
+
+def test_the_fit_reaches_the_optimum_of_scipy():
+    spectra = ocean.simulate_spectra("olci", 40, rng=0)
+    data, water = (
+        semi_analytic.prepare(spectra.rrs, spectra.wavelengths),
+        ocean.invert(spectra.rrs, "olci"),
+    )
+
+    def residuals(x, case):
+        semi_analytic.residuals(data, case, np.array([x]), out := np.empty((1, 11)))
+        return out[0]
+
+    peer = [least_squares(residuals, semi_analytic.USUAL, args=(case,)).x[0] for case in range(40)]
+    assert water.chlorophyll == pytest.approx(np.exp(peer), rel=0.01)
+
+
+@pytest.mark.parametrize("method", ["semi-analytic", "band-ratio", "network"])
+def test_bad_spectra_are_flagged_and_spoil_no_others(method, network):
+    method, rrs = network if method == "network" else method, np.tile(CLEAR, (2, 2, 1))
+    rrs[0, 1], rrs[1, 0, 0], rrs[1, 1, 4:] = np.nan, -0.001, -32767
+    water = ocean.invert(rrs, "seawifs", method)
+    assert water.chlorophyll[0, 0] == ocean.invert(CLEAR, "seawifs", method).chlorophyll
+    assert 0.03 < water.chlorophyll[0, 0] < 0.25
+    assert water.flags[1, 0] & Flag.NEGATIVE
+    assert (water.flags[:, 1] == Flag.MISSING_BANDS).all()
+    assert np.isnan(water.chlorophyll[:, 1]).all()
+
+
+@given(st.lists(st.floats(-0.01, 0.1) | st.just(np.nan), min_size=6, max_size=6))
+def test_every_spectrum_gets_an_answer_or_a_flag(rrs):
+    for method in ("semi-analytic", "band-ratio"):
+        water = ocean.invert(rrs, "seawifs", method, workers=1)
+        assert water.flags or (0 < water.chlorophyll < 1e4 and 0 < water.uncertainty < 5)
+
+
+def test_a_saved_network_knows_its_bands_and_its_error(network, tmp_path):
+    network.save(tmp_path / "network.json")
+    loaded, unseen = (
+        Network.load(tmp_path / "network.json"),
+        ocean.simulate_spectra("seawifs", 500, rng=5),
+    )
+    water = ocean.invert(unseen.rrs, "seawifs", loaded)
+    error = water.score(unseen.chlorophyll)["rms"]
+    assert error < 0.2
+    assert loaded.metadata["ocean"]["error"] == pytest.approx(error, rel=0.35)
+    assert (water.uncertainty > 0.27).all()  # real water is not as simple as the simulations
+    assert ocean.invert(CLEAR / 100, "seawifs", loaded).flags == Flag.OUT_OF_RANGE
+    for sensor in ("modis", "viirs", "olci"):
+        with pytest.raises(InputError, match="trained on 412, 443, 490, 510, 555 nm"):
+            ocean.invert(np.full(len(ocean.SENSORS[sensor]), 0.003), sensor, loaded)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((CLEAR * 100, "seawifs"), "not Rrs in 1/sr"),
+        ((CLEAR, "viirs"), "last axis"),
+        ((CLEAR, "seawiffs"), "Did you mean 'seawifs'"),
+        ((CLEAR, "seawifs", "oc5"), "Unknown method"),
+        ((CLEAR[:3], [412, 443, 490]), "one above 530"),
+        ((CLEAR[:3], [412, 500, 600], "band-ratio"), "No band ratio"),
+    ],
+)
+def test_bad_input_is_named(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        ocean.invert(*arguments)
+
+
+def test_nomad(public_data):
+    nomad = read_matchups(public_data)
+    assert (len(nomad), len(set(nomad.labels["cruise"]))) == (2813, 316)
+    ratio, fit = (
+        ocean.invert(nomad.rrs, nomad.wavelengths, m) for m in ("band-ratio", "semi-analytic")
+    )
+    assert ratio.score(nomad.chlorophyll)["rms"] == pytest.approx(0.269, abs=5e-4)
+    assert fit.score(nomad.chlorophyll)["rms"] < 0.269
+    errors = np.abs(np.log10(fit.chlorophyll / nomad.chlorophyll))
+    assert np.mean(errors < 1.96 * fit.uncertainty) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_scene_becomes_a_georeferenced_file(tmp_path, monkeypatch):
+    truth, theirs = write_scene(tmp_path / "in.nc", 50, 40)
+    monkeypatch.setattr(scenes, "STRIP", 40 * 6 * 7)
+    scene = ocean.invert_scene(tmp_path / "in.nc", tmp_path / "out.nc")
+    masked, result = theirs & (LAND | CLOUD | GLINT) > 0, xarray.load_dataset(scene.path)
+    assert (scene.counts["masked"], scene.counts["sound"]) == (masked.sum(), (~masked).sum())
+    assert (np.isnan(result["chlorophyll"]) == masked).all()
+    assert (result["flags"] == masked).all()
+    assert (result["l2_flags"] == theirs).all()
+    assert np.corrcoef(np.log([result["chlorophyll"].values[~masked], truth[~masked]]))[0, 1] > 0.98
+    assert (result["uncertainty"].values[~masked] > 0.15).all()
+    assert result["chlorophyll"]["latitude"][0, 0] == 44
+    assert len(scene.plot().axes) == 6
+    bolder = ocean.invert_scene(
+        tmp_path / "in.nc", tmp_path / "out.nc", "band-ratio", mask=["LAND"]
+    )
+    assert bolder.counts["missing_bands"] == np.sum(theirs & (CLOUD | LAND) == CLOUD)
+
+
+def test_memory_does_not_grow_with_the_scene(tmp_path, monkeypatch):
+    monkeypatch.setattr(scenes, "STRIP", 2**16)
+    peaks = []
+    for lines in (60, 600):
+        write_scene(tmp_path / "in.nc", lines, 200)
+        tracemalloc.start()
+        ocean.invert_scene(tmp_path / "in.nc", tmp_path / "out.nc", "band-ratio")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 2 * peaks[0]
+
+
+def test_a_refused_scene_loses_nothing(tmp_path, network):
+    write_scene(scene := tmp_path / "in.nc", 8, 8)
+    (out := tmp_path / "out.nc").write_text("earlier results")
+    xarray.Dataset({"x": ("t", [1.0])}).to_netcdf(tmp_path / "plain.nc", engine="h5netcdf")
+    for arguments, options, cause in [
+        ((scene, scene), {}, "would replace the scene"),
+        ((scene, out, network), {}, "trained on"),
+        ((scene, out), {"mask": ["CLOUD"]}, "Unknown flag"),
+        ((tmp_path / "plain.nc", out), {}, "geophysical_data"),
+        ((out, scene), {}, "as netCDF"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            ocean.invert_scene(*arguments, **options)
+    assert out.read_text() == "earlier results"

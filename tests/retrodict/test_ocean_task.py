@@ -1,0 +1,66 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray
+
+from inverse import ocean
+from inverse.tables import write_table
+
+
+def test_the_profile_example_finds_the_maximum(desk):
+    desk("new", "chlorophyll-profile", "sea")
+    assert "maximum" in desk("run", "sea/study.yaml", "--out", "out")
+    assert desk.result("out")["ocean"]["peak_depth"] == pytest.approx(17, abs=0.5)
+    profile = pd.read_csv("out/ocean/profile.csv").set_index("depth")
+    assert profile["chlorophyll"][17] == pytest.approx(6.58, rel=0.05)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="the firmware is simulated with g++")
+def test_the_surface_example_goes_through_to_firmware(desk):
+    pytest.importorskip("hls4ml")
+    desk("new", "chlorophyll-surface", "sea")
+    desk("run", "sea/study.yaml", "--out", "out", "--set", "ocean.surface.learn.max_evals=6")
+    result = desk.result("out")
+    assert result["firmware"]["bound"] <= 1e-4
+    assert result["ocean"]["error"] < 0.2
+    chlorophyll = xarray.load_dataset("out/ocean/chlorophyll.nc")["chlorophyll"]
+    assert 0.03 < chlorophyll.quantile(0.05) < 0.15 < 1.5 < chlorophyll.max() < 15
+
+
+@pytest.fixture
+def stations(desk):
+    spectra = ocean.simulate_spectra("seawifs", 200, rng=0)
+    columns = {
+        f"Rrs{band:g}": rrs for band, rrs in zip(spectra.wavelengths, spectra.rrs.T, strict=True)
+    }
+    write_table("stations.csv", {"station": np.arange(200), "chl": spectra.chlorophyll} | columns)
+
+
+@pytest.mark.usefixtures("stations")
+def test_a_table_is_scored_beside_oc4(desk):
+    desk.write("study.yaml", "ocean: {surface: stations.csv}")
+    desk("run", "study.yaml", "--out", "out")
+    table, scores = pd.read_csv("out/ocean/chlorophyll.csv"), desk.result("out")["ocean"]["scores"]
+    assert table["station"].tolist() == list(range(200))
+    errors = np.log10(table["chlorophyll"] / table["measured"])
+    assert scores["semi-analytic"]["rms"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert "OC4" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.usefixtures("stations")
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ("ocean: {}", "either `profile` or `surface`"),
+        ("ocean: {profile: stations.csv}", "Give `sun_zenith`"),
+        ("ocean: {surface: {file: stations.csv, bands: modis}}", "no 531, 547 nm"),
+        ("ocean: {surface: {file: stations.csv, method: band-ratio, learn: {}}}", "either method"),
+        ("ocean: {surface: stations.csv}\nfirmware: {}", "Firmware needs a network"),
+    ],
+)
+def test_a_faulty_study_is_refused_before_any_work(desk, keys, cause):
+    desk.write("study.yaml", keys)
+    assert cause in " ".join(desk("check", "study.yaml", status=2).split())

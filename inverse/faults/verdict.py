@@ -110,8 +110,8 @@ def assemble(log: Log, verdict: Verdict) -> Diagnosis:
     for scan in alone.scans:
         name = plant.faults[scan.fault]
         evidence[name] = np.maximum(evidence[name], scan.chi2 * (scan.prior > 0))
-    named = {name for event in events for name in event.faults}
-    if unseen := [name_of(f) for f, chi2 in evidence.items() if not (chi2.any() or f in named)]:
+    seen = {plant.faults[scan.fault] for scan in alone.scans}.union(*(e.faults for e in events))
+    if unseen := [name_of(fault) for fault in plant.faults if fault not in seen]:
         cautions.append(f"This log cannot show: {', '.join(unseen)}.")
     before, after = (np.where(e.kalman.seen, e.fit.residuals, np.nan) for e in (alone, best))
     return Diagnosis(

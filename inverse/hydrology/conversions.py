@@ -49,4 +49,4 @@ def to_mm_per_day(flow: ArrayLike, unit: str, area: float | None = None) -> Floa
         raise unknown("unit of flow", unit, ["mm/day", *CUBIC_METRES_A_DAY])
     if area is None or not area > 0:
         raise InputError(f"A flow in {unit} needs the catchment's area in km², above zero.")
-    return values * CUBIC_METRES_A_DAY[name] / (1000 * area)
+    return np.asarray(values * CUBIC_METRES_A_DAY[name] / (1000 * area))

@@ -1,6 +1,7 @@
 """A calibrated rainfall-runoff model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from inverse.hydrology.catchment import Catchment, Dates
@@ -28,11 +29,11 @@ class Hydrograph:
         series = problem.columns["precipitation"], problem.observed, problem.simulate(params)
         return cls(span.days, *(values[problem.warm_up :] for values in series))
 
-    @property
+    @cached_property
     def scores(self) -> dict[str, float]:
         """Those of `hydrology.scores`, and `nse` and `kge` of transformed flows, as `nse_log`."""
         found = scores(self.simulated, self.observed)
-        for transform in filter(None, TRANSFORMS):
+        for transform in TRANSFORMS:
             more = scores(self.simulated, self.observed, transform)
             found |= {f"{score}_{transform}": more[score] for score in ("nse", "kge")}
         return found

@@ -163,9 +163,8 @@ class Plan:
         ends = np.isclose(list(params.values()), [space.lower, space.upper], rtol=1e-4).any(axis=0)
         if stopped := np.compress(ends & space.free, list(params)).tolist():
             yield f"On a bound: {', '.join(stopped)}. Widen it, or the model may not suit."
-        if len(self.spans) > 1 and len(
-            np.intersect1d(*(span.days for span in self.spans.values()))
-        ):
+        tested = self.spans.get("validation")
+        if tested and tested.first <= fitted.dates[-1] and fitted.dates[0] <= tested.last:
             yield "The validation overlaps the calibration, so it is no independent test."
         if (self.options.get("score", "").lower(), self.options.get("transform")) == ("kge", "log"):
             yield "The KGE of logarithms depends on the unit of flow. Square roots do not."

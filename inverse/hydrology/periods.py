@@ -47,7 +47,8 @@ def day_of(given: Any, at_end: bool = False) -> np.datetime64:
     except ValueError:
         raise InputError(f"{given!r} is not a date such as 1999-12-31.") from None
     whole = at_end and np.datetime_data(date.dtype)[0] in "YM"
-    return (date + 1).astype("M8[D]") - DAY if whole else date.astype("M8[D]")
+    day: np.datetime64 = (date + 1).astype("M8[D]") - DAY if whole else date.astype("M8[D]")
+    return day
 
 
 def beside(validation: Span, catchment: Catchment, warm_up: int) -> Span:

@@ -16,8 +16,7 @@ from metaheuristics.compiled.pointers import Pointer
 from metaheuristics.support.errors import InputError, unknown
 
 SCORES = ("nse", "kge")
-TRANSFORMS = {None: lambda flow, _: flow, "sqrt": lambda flow, _: np.sqrt(flow)}
-TRANSFORMS["log"] = lambda flow, offset: np.log(flow + offset)
+TRANSFORMS = ("sqrt", "log")
 LOG_OFFSET = 0.01  # of the mean observed flow, so that dry days have a logarithm
 
 
@@ -46,9 +45,12 @@ def scores(
 
 
 def _transformed(flow: Floats, transform: str | None, observed: Floats) -> Floats:
+    if transform is None:
+        return flow
     if transform not in TRANSFORMS:
-        raise unknown("transform", transform, filter(None, TRANSFORMS))
-    return np.asarray(TRANSFORMS[transform](flow, LOG_OFFSET * observed.mean()))
+        raise unknown("transform", transform, TRANSFORMS)
+    logarithm = transform == "log"
+    return np.asarray(np.log(flow + LOG_OFFSET * observed.mean()) if logarithm else np.sqrt(flow))
 
 
 class Target(NamedTuple):

@@ -38,6 +38,7 @@ class Case(NamedTuple):
     prior: Floats  # (rows,) for the onset
     refit: bool
     inflation: float = 1.0  # how much larger χ² runs in health than it should
+    skewed: bool = False  # whether the inputs act a little sooner or later than they are logged
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,10 @@ class Explanation:
             faults += [(s.fault, self.signal(s, shift) - self.signal(s)) for shift in (-1, 1)]
         signals = np.reshape([signal for _, signal in faults], (len(faults), len(self.states))).T
         forcing = forcing_by(self.sound, [fault for fault, _ in faults], signals)
-        nothing = forcing_by(self.sound, [], signals[:, :0])
-        return self._model_errors() if self.case.refit else nothing, forcing
+        nuisance = [forcing_by(self.sound, [], signals[:, :0])]
+        nuisance += [self._model_errors()] if self.case.refit else []
+        nuisance += [self._skews()] if self.case.skewed else []
+        return joined(*nuisance), forcing
 
     @cached_property
     def fit(self) -> Regression:
@@ -160,6 +163,20 @@ class Explanation:
             self, sound=sound, kalman=Filter(model, self.kalman.variances), states=states
         )
 
+    def retimed(self) -> "Explanation":
+        """Allow for inputs that lag, or move between rows, just if the log shows that they do."""
+        other = replace(self, case=self.case._replace(skewed=not self.case.skewed))
+        plain, skewed = (other, self) if self.case.skewed else (self, other)
+        gained = (plain.fit.residuals**2).sum() - (skewed.fit.residuals**2).sum()
+        shown = gained > BETWEEN_ROWS + 2 * len(self.case.plant.inputs)
+        return self if shown == self.case.skewed else other.settled()
+
+    def _skews(self) -> Forcing:
+        """Each input's last change. Under feedback, its next one would carry the noise to come."""
+        u, (rows, outputs, states) = self.case.log.u, self.sound.sensing.shape
+        pushes = self.sound.by_noise[:, :, states:] * np.diff(u, axis=0, prepend=u[:1])[:, None]
+        return Forcing(pushes, np.zeros((rows, outputs, u.shape[1])))
+
     def _model_errors(self) -> Forcing:
         """Constant offsets, and to first order an error in each entry of A and B that is not 0."""
         plant, log = self.case.plant, self.case.log
@@ -178,7 +195,7 @@ class Explanation:
 
 def search(healthy: Explanation, false_alarms: float, most: int) -> Explanation:
     """Add faults while they are significant, and drop those that later ones make needless."""
-    current = healthy
+    current = healthy.retimed()
     for _ in range(2 * most):
         if len(current.suspects) > most or p_value(current.scans) > max(WORTH_TRYING, false_alarms):
             break
@@ -188,7 +205,7 @@ def search(healthy: Explanation, false_alarms: float, most: int) -> Explanation:
         factor = gained / current.scans[0].chi2[current.scans[0].onset]
         if factor <= 0 or p_value([s.scaled(factor) for s in current.scans]) > false_alarms:
             break
-        current = _pruned(trial, false_alarms)
+        current = _pruned(trial.retimed(), false_alarms)
     return current
 
 

@@ -13,6 +13,7 @@ from inverse.faults.plants.linear import Linearised
 from metaheuristics.compiled.arrays import Floats
 
 KINDS = {"step": 0.7, "drift": 0.15, "gain": 0.15}  # with their shares of the false alarms
+MARGIN = 1.5  # by which a harmonic mean understates a p-value near 0.005, in simulations
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,10 @@ class Scan:
 
 
 def p_value(scans: Sequence[Scan]) -> float:
-    """The weighted harmonic mean of all p-values, itself a p-value however they depend."""
+    """The weighted harmonic mean of all p-values, nearly a p-value however they depend."""
     total = sum(scan.prior.sum() for scan in scans)
     evidence = np.logaddexp.reduce([scan.evidence for scan in scans])
-    return min(float(total * np.exp(-evidence)), 1.0) if scans else 1.0
+    return min(float(MARGIN * total * np.exp(-evidence)), 1.0) if scans else 1.0
 
 
 def forcing_by(model: Linearised, faults: Sequence[int], signals: Floats) -> Forcing:

@@ -116,8 +116,8 @@ class Plant:
             raise InputError(f"{path} lacks the matrix A or C. {advice}")
         own: dict[str, Any] = {"B": None}
         own |= {name: stored[name] for name in (*MATRICES, "u0", "y0") if name in stored}
-        dt = _matrix("Ts", stored.get("Ts", stored.get("dt")), 1, 1).item()
-        return Plant(**own | {"dt": dt or None} | keywords)
+        own["dt"] = _matrix("Ts", stored.get("Ts", stored.get("dt")), 1, 1).item() or None
+        return Plant(**own | keywords)
 
     def __repr__(self) -> str:
         time = "continuous" if self.dt is None else f"steps of {self.dt:g}"

@@ -77,6 +77,14 @@ def test_a_large_fault_between_two_samples_is_one_event():
     assert event.onset_interval[0] <= t2[300] + DT / 2 <= event.onset_interval[1]
 
 
+def test_inputs_that_move_between_rows_are_no_fault():
+    t, matrices = np.arange(400) * 0.1, ([[-1, 0], [1, -0.5]], [[1], [0]], np.eye(2), [[0], [0]])
+    y = signal.lsim(matrices, np.sin(t / 2) + 0.2 * (t >= 25), t, interp=True)[1]
+    y += np.random.default_rng(0).normal(0, 0.005, y.shape)
+    found = faults.diagnose(faults.Plant(*matrices), t, np.sin(t / 2), y)
+    only(found, "u1 actuator", "step", 0.2, 25)
+
+
 def test_a_healthy_stretch_absorbs_offsets_and_wrong_constants():
     wrong = plant(CONSTANTS * [1.05, 0.95, 1.05, 0.95])
     t, u, y = log()

@@ -1,5 +1,6 @@
 """The pointwise and stencil forms: networks that imitate a teacher's analyses."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,15 @@ def imitate(exam: Exam, plan: Plan, rng: np.random.Generator) -> tuple[Network, 
         "checkpoint": plan.checkpoint,
         "rng": rng,
     }
-    if plan.recipe is not None:
-        return train(x, y, plan.recipe.hidden, plan.recipe.activation, **common), []
-    max_evals = plan.max_evals or MAX_EVALS
-    found = search(x, y, test=0, fitness=exam, max_evals=max_evals, workers=plan.workers, **common)
+    with warnings.catch_warnings():
+        # An ensemble's increments can be mostly noise, so a poor fit says nothing of the loop.
+        warnings.filterwarnings("ignore", "The network predicts")
+        if plan.recipe is not None:
+            return train(x, y, plan.recipe.hidden, plan.recipe.activation, **common), []
+        max_evals = plan.max_evals or MAX_EVALS
+        found = search(
+            x, y, test=0, fitness=exam, max_evals=max_evals, workers=plan.workers, **common
+        )
     return found.network, [candidate(t.recipe, t.size, t.error) for t in found.trials]
 
 

@@ -1,7 +1,7 @@
 title: Shallow water in a rotating channel
 description: >
   Height and two velocities on a 40 by 40 grid, with the height observed at 100 stations. A network
-  learns the analysis of a local ensemble filter, and corrects the unobserved velocities too.
+  learns the analysis of a local ensemble filter, at a small fraction of its cost.
 
 assimilate:
   system:

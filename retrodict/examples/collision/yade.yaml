@@ -1,5 +1,7 @@
 title: Two spheres in Hertz contact, through Yade
-description: The study of study.yaml, with Yade as the model. On Debian, apt install python3-yade.
+description: >
+  The study of study.yaml, with Yade as the model.
+  On Debian: apt install python3-yade python3-ipython
 
 data: {file: collision.csv, inputs: [overlap], observed: [force]}
 model:

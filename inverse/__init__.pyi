@@ -26,3 +26,6 @@ from .problems.regularisers import TotalVariation as TotalVariation
 from .simulators.simulator import Simulator as Simulator
 from .simulators.standalone import RunsNeeded as RunsNeeded
 from .simulators.standalone import StandAlone as StandAlone
+from .evidence.learner import EvidentialLearner as EvidentialLearner
+from .evidence.runs import simulate_prior as simulate_prior
+from .evidence.sensors import rank_sensors as rank_sensors

@@ -114,7 +114,7 @@ def simulate_examples(
     """Run the model at a count of draws from the priors, or at given points, and add noise."""
     check(problem, samples)
     likelihood, space, needed = problem.likelihood, problem.parameters, problem.likelihood.needed
-    points, outputs, generator = _simulate(problem, samples, workers, checkpoint, rng)
+    points, outputs, generator = run_prior(problem, samples, workers, checkpoint, rng)
     sound = np.flatnonzero(np.isfinite(outputs[:, needed]).all(axis=1))
     if len(sound) < LEAST_RUNS:
         raise RunError(f"Only {len(sound)} of {len(points):,} runs worked. Narrow the bounds.")
@@ -157,9 +157,10 @@ def _logarithmic(space: Space) -> Flags:
     return logs & space.free
 
 
-def _simulate(
+def run_prior(
     problem: Problem, samples: int | ArrayLike, workers: Workers, checkpoint: Checkpoint, rng: Seed
 ) -> tuple[Floats, Floats, np.random.Generator]:
+    """Points from the priors or as given, the outputs there, and the generator to go on with."""
     with problem.runs(workers, checkpoint) as run:
         generator, points = run.seed(rng), np.array(samples, dtype=float)
         if points.ndim == 0:

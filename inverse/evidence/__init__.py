@@ -1,0 +1,1 @@
+"""Bayesian evidential learning: from data straight to a prediction, without inverting."""

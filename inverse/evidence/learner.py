@@ -1,0 +1,131 @@
+"""The scikit-learn estimator for Bayesian evidential learning."""
+
+import warnings
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from inverse.evidence.chain import DENSITIES, Chain, Pipelines, Reduced
+from inverse.evidence.checks import HeldOut, Reach, judge
+from inverse.evidence.runs import MAX_VALUES, NoiseLike, as_rows, paired, with_noise
+from metaheuristics.compiled.arrays import Flags, Floats, Seed
+from metaheuristics.support.errors import InputError, unknown, whole_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_HELD_OUT = 400
+RUNS_FOR_NETWORK = 400
+GAIN = 0.02  # the share of the remaining error that a less simple mode must remove
+
+
+class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Learns from prior simulations how data bear on a target, and draws the target given data.
+
+    mode: the conditional density: "gaussian", "kde", "transport", or "network", which is a
+        transport map helped by small networks. "auto" takes the best on runs held out.
+    noise: the error of real observations, if the simulated data lack it: a standard deviation,
+        one per column, their covariance, or a function (data, rng) that returns noisy data.
+    data_pipeline, target_pipeline: scikit-learn transformers to apply first. They are cloned.
+    data_post, target_post: the same, for the canonical variates.
+    rng: seeds the noise, the choice of runs to hold out, and `predict`.
+
+    After `fit`: `mode_`, the canonical `correlations_`, and `held_out_` with its `skill` and
+    `coverage(level)`. `trials_` has the same for every mode that was tried.
+    """
+
+    def __init__(
+        self,
+        mode: str = "auto",
+        *,
+        noise: NoiseLike = None,
+        data_pipeline: Any = None,
+        target_pipeline: Any = None,
+        data_post: Any = None,
+        target_post: Any = None,
+        rng: Seed = 0,
+    ) -> None:
+        self.mode, self.noise, self.rng = mode, noise, rng
+        self.data_pipeline, self.target_pipeline = data_pipeline, target_pipeline
+        self.data_post, self.target_post = data_post, target_post
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from the data `X` and the target `y`: a row, curve or field of each for each run."""
+        if self.mode not in ("auto", *DENSITIES):
+            raise unknown("mode", self.mode, ("auto", *DENSITIES))
+        (clean, target), rng = paired(X, y), np.random.default_rng(self.rng)
+        noisy = with_noise(clean, self.noise, rng)
+        pipelines = Pipelines(
+            self.data_pipeline, self.target_pipeline, self.data_post, self.target_post
+        )
+        held, kept = np.split(rng.permutation(len(clean)), [min(len(clean) // 5, MAX_HELD_OUT)])
+        signal, prior = clean[kept], target[kept]
+        runs = Reduced(signal, signal if noisy is clean else noisy[kept], prior, pipelines)
+        self._seed = int(rng.integers(2**32))
+        self.trials_: dict[str, HeldOut] = {}
+        for mode in DENSITIES if self.mode == "auto" else [self.mode]:
+            if mode != "network" or self.mode == mode or len(clean) >= RUNS_FOR_NETWORK:
+                chain = Chain(runs, mode, rng)
+                self.trials_[mode] = judge(chain, noisy[held], target[held], prior, self._seed)
+        least = min(1 - trial.skill for trial in self.trials_.values()) * (1 + GAIN) + 1e-9
+        self.mode_ = next(mode for mode, trial in self.trials_.items() if 1 - trial.skill <= least)
+        self.held_out_ = self.trials_[self.mode_]
+        self.chain_ = Chain(Reduced(clean, noisy, target, pipelines), self.mode_, rng)
+        self.correlations_ = self.chain_.canonical.correlations
+        self.n_features_in_, self._reach = clean.shape[1], Reach(noisy)
+        self._names = list(getattr(X, "columns", []))
+        self._data_shape = np.shape(X)[1:]
+        self.prior_ = target.reshape(np.shape(y))
+        return self
+
+    def sample(self, X: ArrayLike, draws: int = 400, rng: Seed = None) -> Floats:
+        """Posterior draws (observations, draws, *target's shape), in the target's own units."""
+        data, cells = self._observations(X), self.prior_[0].size
+        if len(data) * whole_number("draws", draws) * cells > MAX_VALUES:
+            raise InputError(f"That is over {MAX_VALUES:,} values. Ask for fewer at a time.")
+        if (outside := np.flatnonzero(self._reach.outside(data))).size:
+            warnings.warn(
+                f"{len(outside)} of {len(data)} observations, first row {outside[0]}, are unlike "
+                "any prior run, so their draws cannot be trusted. Widen the prior or the noise.",
+                stacklevel=2,
+            )
+        result = np.empty((len(data), int(draws), cells))
+        for rows, drawn in self.chain_.sample(data, int(draws), cells, np.random.default_rng(rng)):
+            result[rows] = drawn
+        return result.reshape(len(data), int(draws), *self.prior_.shape[1:])
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The posterior mean for each observation, from 1,000 draws."""
+        data, rng = self._observations(X), np.random.default_rng(self._seed)
+        parts = self.chain_.sample(data, 1000, self.prior_[0].size, rng)
+        means = np.concatenate([drawn.mean(axis=1) for _, drawn in parts])
+        return means.reshape(len(data), *self.prior_.shape[1:])
+
+    def outside(self, X: ArrayLike) -> Flags:
+        """For each observation, whether it lies beyond what the prior and the noise produce."""
+        data = self._observations(X)
+        return self._reach.outside(data)
+
+    def plot(self, observation: ArrayLike, rng: Seed = 0) -> "Figure":
+        """Canonical pairs, prior against posterior for one observation, and held-out coverage."""
+        from inverse.evidence.plots import overview
+
+        data = self._observations(observation)[:1]
+        return overview(self, data, self.sample(data, rng=rng)[0])
+
+    def _observations(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        if self._names and hasattr(X, "keys"):
+            if lacking := [name for name in self._names if name not in X]:
+                raise InputError(f"The observations lack the column {lacking[0]!r}.")
+            X = np.column_stack([X[name] for name in self._names])
+        data = as_rows([X] if np.shape(X) == self._data_shape else X, "observation")
+        if data.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"An observation needs the {self.n_features_in_} values of one run's data, but "
+                f"these have the shape {np.shape(X)}."
+            )
+        return data

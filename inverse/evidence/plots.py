@@ -1,0 +1,87 @@
+"""Pictures of what an `EvidentialLearner` has learnt, and of one prediction."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.support.plots import figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from inverse.evidence.learner import EvidentialLearner
+
+MAX_POINTS = 1000
+Axis = tuple[str, Floats]
+
+
+def overview(
+    learner: "EvidentialLearner",
+    data: Floats,
+    draws: Floats,
+    label: str = "target",
+    axis: Axis | None = None,
+) -> "Figure":
+    """Above, the leading canonical pairs. Below, the prediction and how well it can be trusted."""
+    canvas, panels = figure(2, 3)
+    chain, pairs = learner.chain_, learner.correlations_[:3]
+    for pair, (axes, correlation) in enumerate(zip(panels, pairs, strict=False)):
+        axes.plot(chain.u[:MAX_POINTS, pair], chain.v[:MAX_POINTS, pair], ".", ms=3, color="0.6")
+        axes.axvline(chain.variates(data)[0, pair], color="C3", label="observed")
+        axes.set(xlabel=f"data variate {pair + 1}", ylabel=f"target variate {pair + 1}")
+        axes.set_title(f"correlation {correlation:.3f}", fontsize="medium")
+    panels[0].legend()
+    for axes in panels[len(pairs) : 3]:
+        axes.set_visible(False)
+    prior = learner.prior_
+    if prior[0].size == 1:
+        _number(panels[3], prior.ravel(), draws.ravel(), label)
+        panels[4].set_visible(False)
+    elif prior.ndim == 3:
+        _field(panels[3:5], prior, draws, label)
+    else:
+        _curve(panels[3:5], prior.reshape(len(prior), -1), draws.reshape(len(draws), -1), label, axis)
+    levels = np.linspace(0, 1, 21)
+    panels[5].plot([0, 1], [0, 1], color="0.6", ls="--")
+    panels[5].plot(levels, [learner.held_out_.coverage(level) for level in levels])
+    panels[5].set(xlabel="probability of the interval", ylabel="held-out truths inside it")
+    return canvas
+
+
+def _number(axes: "Axes", prior: Floats, draws: Floats, label: str) -> None:
+    axes.hist(prior, 30, density=True, color="0.75", label="prior")
+    axes.hist(draws, 30, density=True, alpha=0.7, label="posterior")
+    axes.set(xlabel=label, ylabel="density")
+    axes.legend()
+
+
+def _curve(
+    panels: list["Axes"], prior: Floats, draws: Floats, label: str, axis: Axis | None
+) -> None:
+    name, places = axis or ("place in the target", np.arange(1, prior.shape[1] + 1))
+    for values, colour, kind in ((prior, "0.6", "prior"), (draws, "C0", "posterior")):
+        low, median, high = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
+        panels[0].fill_between(places, low, high, color=colour, alpha=0.35, label=f"{kind}, 90%")
+        panels[0].plot(places, median, color=colour)
+    panels[0].set(xlabel=name, ylabel=label)
+    panels[0].legend()
+    panels[1].plot(places, _spread_left(prior, draws))
+    panels[1].set(xlabel=name, ylabel="posterior / prior spread", ylim=(0, 1.2))
+
+
+def _field(panels: list["Axes"], prior: Floats, draws: Floats, label: str) -> None:
+    images = {
+        f"posterior mean of {label}": draws.mean(axis=0),
+        "posterior / prior spread": _spread_left(prior, draws),
+    }
+    for axes, (name, image) in zip(panels, images.items(), strict=True):
+        axes.figure.colorbar(axes.imshow(image, origin="lower", aspect="auto"), ax=axes, label=name)
+        axes.set(xlabel="column", ylabel="row")
+        axes.grid(False)
+
+
+def _spread_left(prior: Floats, draws: Floats) -> Floats:
+    before = prior.std(axis=0)
+    return np.asarray(draws.std(axis=0) / np.where(before > 0, before, np.nan))

@@ -1,0 +1,83 @@
+"""Which data are worth collecting."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inverse.evidence.chain import Canonical
+from inverse.evidence.reduction import TargetReduction, reduce_data
+from inverse.evidence.regression import Curved
+from inverse.evidence.runs import NoiseLike, paired, with_noise
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.support.errors import InputError, whole_number
+from metaheuristics.support.progress import track
+
+
+class Ranking(NamedTuple):
+    """Shares of the target's variance that are removed, on runs left out."""
+
+    alone: dict[str, float]  # by each sensor, best first
+    together: dict[str, float]  # by the best, then with the best one to add to it, and so on
+
+
+def rank_sensors(
+    data: ArrayLike,
+    target: ArrayLike,
+    sensors: Mapping[str, Sequence[Any] | slice] | None = None,
+    *,
+    noise: NoiseLike = None,
+    choose: int = 3,
+    rng: Seed = 0,
+) -> Ranking:
+    """Rank subsets of the prior runs' data by the uncertainty that they remove from the target.
+
+    sensors: by name, the columns that each would give: positions, or a data frame's labels. They
+        may overlap. Default: each column alone.
+    noise: as for `EvidentialLearner`.
+    choose: how many sensors to put together, one at a time.
+    """
+    clean, values = paired(data, target)
+    noisy, reduced = with_noise(clean, noise, np.random.default_rng(rng)), TargetReduction(values)
+    if not reduced.scores.size:
+        raise InputError("The target is the same in all runs. Widen the prior.")
+    groups = _groups(sensors, list(getattr(data, "columns", range(clean.shape[1]))))
+
+    def removed(*names: str) -> float:
+        columns = sorted({column for name in names for column in groups[name]})
+        signal = clean[:, columns]
+        return _removed(signal, signal if noisy is clean else noisy[:, columns], reduced)
+
+    together: dict[str, float] = {}
+    rounds: list[dict[str, float]] = []
+    with track("ranking sensors", min(whole_number("choose", choose), len(groups))) as update:
+        while len(together) < min(choose, len(groups)):
+            shares = {name: removed(*together, name) for name in groups if name not in together}
+            rounds.append(dict(sorted(shares.items(), key=lambda item: -item[1])))
+            together.update([next(iter(rounds[-1].items()))])
+            update(len(together))
+    return Ranking(rounds[0], together)
+
+
+def _groups(sensors: Mapping[str, Any] | None, labels: list[Any]) -> dict[str, list[int]]:
+    if not sensors:
+        return {str(label): [place] for place, label in enumerate(labels)}
+    places = {place: place for place in range(len(labels))}
+    places |= {label: place for place, label in enumerate(labels)}
+    groups = {}
+    for name, given in sensors.items():
+        columns = labels[given] if isinstance(given, slice) else np.ravel(given).tolist()
+        if not columns or any(type(c) is bool or c not in places for c in columns):
+            raise InputError(f"Sensor {name!r} must list columns of the data, not {given!r:.80}.")
+        groups[name] = [places[column] for column in columns]
+    return groups
+
+
+def _removed(clean: Floats, noisy: Floats, target: TargetReduction) -> float:
+    y = target.scores
+    x = reduce_data(clean, noisy, y).transform(noisy)
+    if not x.size:
+        return 0.0
+    errors = Curved(Canonical(x, y).u(x), y).errors
+    return max(float((y**2).sum() - (errors**2).sum()) / target.total, 0.0)

@@ -9,9 +9,19 @@ from .calibration.fit import Fit as Fit
 from .calibration.fitting import calibrate as calibrate
 from .calibration.many.fits import Fits as Fits
 from .calibration.many.rows import calibrate_many as calibrate_many
+from .design.comparison import Comparison as Comparison
+from .design.comparison import compare as compare
+from .design.experiment import Experiment as Experiment
+from .design.experiment import next_experiment as next_experiment
+from .design.surrogate import Surrogate as Surrogate
 from .emulation.emulator import Emulator as Emulator
+from .emulation.sparse import SparseEmulator as SparseEmulator
+from .evidence.learner import EvidentialLearner as EvidentialLearner
+from .evidence.runs import simulate_prior as simulate_prior
+from .evidence.sensors import rank_sensors as rank_sensors
 from .hydrology.models.gr4j import GR4J as GR4J
 from .hydrology.models.hymod import HYMOD as HYMOD
+from .models.gr4j import GR4J as GR4J
 from .models.heat import Heat as Heat
 from .models.model import Model as Model
 from .neural.learning import NeuralInverse as NeuralInverse
@@ -26,6 +36,3 @@ from .problems.regularisers import TotalVariation as TotalVariation
 from .simulators.simulator import Simulator as Simulator
 from .simulators.standalone import RunsNeeded as RunsNeeded
 from .simulators.standalone import StandAlone as StandAlone
-from .evidence.learner import EvidentialLearner as EvidentialLearner
-from .evidence.runs import simulate_prior as simulate_prior
-from .evidence.sensors import rank_sensors as rank_sensors

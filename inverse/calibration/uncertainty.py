@@ -33,6 +33,7 @@ class Uncertainty(NamedTuple):
     fitted: float  # the effective number of parameters
     likelihood: Likelihood  # with the noise that was unknown estimated
     shortfall: float = 0.0  # the fall in χ² that one more Gauss-Newton step promises
+    information: Floats | None = None  # Jᵀ N⁻¹ J among the `differentiable` values, if judged
 
 
 def unjudged(problem: Problem, likelihood: Likelihood, theta: Floats) -> Uncertainty:
@@ -92,7 +93,8 @@ def judge(
     if stiffness is None and sound.all():
         pull = slopes @ likelihood.influence(likelihood.whiten(outputs)[0])[0]
         shortfall = float(pull @ covariance @ pull / variance)
-    return Uncertainty(stderr, correlation, status, fitted, estimated, shortfall)
+    information = normal / variance
+    return Uncertainty(stderr, correlation, status, fitted, estimated, shortfall, information)
 
 
 def invert(normal: Floats, noise: float = 0.0) -> tuple[Floats, Flags]:

@@ -53,10 +53,10 @@ class Emulator:
     ) -> None:
         if kernel not in KERNELS:
             raise unknown("kernel", kernel, KERNELS)
-        points, outputs = _checked(x, y)
+        points, outputs = checked_runs(x, y)
         self.kernel, self._shape = kernel, np.shape(y)[1:]
         self._centre, self._spread = points.mean(axis=0), _spread(points)
-        self._x, self._level = self._standard(points), outputs.mean(axis=0)
+        self._x, self._level = self.standard(points), outputs.mean(axis=0)
         self._nuggets = np.array(np.broadcast_arrays(np.ones(len(points)), slack))
         outputs = outputs - self._level
         self.hyperparameters = self._search(
@@ -75,8 +75,10 @@ class Emulator:
 
     def mean(self, x: ArrayLike) -> Floats:
         """The expected outputs at points (k, d)."""
-        places = self._standard(x)
-        mean = self._correlation(places, self._x) @ self._weights + _terms(places) @ self._slopes
+        places = self.standard(x)
+        mean = (
+            self._correlation(places, self._x) @ self._weights + trend_terms(places) @ self._slopes
+        )
         return np.asarray(mean + self._level).reshape(len(places), *self._shape)
 
     def predict(self, x: ArrayLike) -> tuple[Floats, Floats]:
@@ -86,12 +88,12 @@ class Emulator:
 
     def doubt(self, x: ArrayLike, other: ArrayLike | None = None) -> Floats:
         """The errors' variances (k,), or covariances with `other` points, per unit `amplitude`."""
-        places = self._standard(x)
-        known, trend = self._project(places)
+        places = self.standard(x)
+        known, trend = self.project(places)
         if other is None:
             return np.asarray(np.maximum(1 - (known**2).sum(axis=1) + (trend**2).sum(axis=1), 0))
-        others = self._standard(other)
-        other_known, other_trend = self._project(others)
+        others = self.standard(other)
+        other_known, other_trend = self.project(others)
         return self._correlation(places, others) - known @ other_known.T + trend @ other_trend.T
 
     def left_out_errors(self) -> Floats:
@@ -99,7 +101,7 @@ class Emulator:
         precision = (self._factors.contrasts**2).sum(axis=0)
         return np.asarray(self._weights / precision[:, None]).reshape(-1, *self._shape)
 
-    def _standard(self, x: ArrayLike) -> Floats:
+    def standard(self, x: ArrayLike) -> Floats:
         points = np.asarray(x, dtype=float)
         if len(self._centre) > 1 and points.shape[-1:] != self._centre.shape:
             raise InputError(f"Points need {len(self._centre)} columns, not shape {points.shape}.")
@@ -110,11 +112,11 @@ class Emulator:
         squared = cdist(places / lengths, others / lengths, "sqeuclidean")
         return KERNELS[self.kernel].value(squared, len(lengths))
 
-    def _project(self, places: Floats) -> tuple[Floats, Floats]:
+    def project(self, places: Floats) -> tuple[Floats, Floats]:
         """What the runs tell about these places, and what the trend's uncertainty adds."""
         factors = self._factors
         known = self._correlation(places, self._x) @ factors.whitener.T
-        return known, _terms(places) @ factors.to_trend - known @ factors.trend
+        return known, trend_terms(places) @ factors.to_trend - known @ factors.trend
 
     def _factorise(self, hyperparameters: Floats) -> tuple[Factors, Floats]:
         scaled = self._x / np.exp(hyperparameters[:-2])
@@ -123,7 +125,7 @@ class Emulator:
         matrix[np.diag_indices_from(matrix)] += np.exp(hyperparameters[-2:]) @ self._nuggets
         lower = np.linalg.cholesky(matrix)
         whitener = lapack.dtrtri(lower, lower=True)[0]
-        basis, sizes, turn = np.linalg.svd(whitener @ _terms(self._x), full_matrices=False)
+        basis, sizes, turn = np.linalg.svd(whitener @ trend_terms(self._x), full_matrices=False)
         kept = sizes > 1e-11 * sizes[0]  # an input that never varies has no slope
         trend, to_trend = basis[:, kept], turn[kept].T / sizes[kept]
         determinant = 2 * (np.log(lower.diagonal()).sum() + np.log(sizes[kept]).sum())
@@ -162,13 +164,13 @@ class Emulator:
         return deviance / len(outputs), np.append(by_length.sum(axis=0), by_nugget) / len(outputs)
 
 
-def _checked(x: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+def checked_runs(x: ArrayLike, y: ArrayLike, most: int = MAX_RUNS) -> tuple[Floats, Floats]:
     points, outputs = (np.array(values, dtype=float, ndmin=1) for values in (x, y))
     if len(points) != len(outputs):
         raise InputError(f"There are {len(points)} points, but outputs for {len(outputs)}.")
     least = int(np.prod(points.shape[1:])) + 3
-    if not least <= len(points) <= MAX_RUNS:
-        raise InputError(f"This emulator needs {least} to {MAX_RUNS:,} runs, not {len(points):,}.")
+    if not least <= len(points) <= most:
+        raise InputError(f"This emulator needs {least} to {most:,} runs, not {len(points):,}.")
     if not (np.isfinite(points).all() and np.isfinite(outputs).all()):
         raise InputError("The runs hold NaN or infinity. Leave out those that failed.")
     return points.reshape(len(points), -1), outputs.reshape(len(points), -1)
@@ -178,7 +180,7 @@ def _spread(columns: Floats) -> Floats:
     return np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1.0)
 
 
-def _terms(places: Floats) -> Floats:
+def trend_terms(places: Floats) -> Floats:
     return np.column_stack([np.ones(len(places)), places])
 
 

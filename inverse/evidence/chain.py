@@ -35,8 +35,11 @@ class Pipelines(NamedTuple):
 class Reduced:
     """Prior runs as the scores of their data, `x`, and of their target, `target.scores`."""
 
-    def __init__(self, clean: Floats, noisy: Floats, target: Floats, pipelines: Pipelines) -> None:
-        self.pipelines, self.target = pipelines, TargetReduction(target, pipelines.target)
+    def __init__(
+        self, clean: Floats, noisy: Floats, target: Floats, pipelines: Pipelines, ranked: bool
+    ) -> None:
+        self.pipelines = pipelines
+        self.target = TargetReduction(target, pipelines.target, ranked=ranked)
         self._before = fitted(pipelines.data, noisy, "data_pipeline")
         seen = self._before.transform(noisy)
         signal = seen if clean is noisy else self._before.transform(clean)

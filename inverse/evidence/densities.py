@@ -9,7 +9,7 @@ from inverse.evidence.regression import Curved, Linear
 from metaheuristics.compiled.arrays import Floats
 
 NEIGHBOURHOOD = 3  # leading variates in which runs count as near
-BANDWIDTH = 0.3  # of the kernel on each residual, as a share of their local spread
+BANDWIDTH = 0.35  # of the kernel on each residual, as a share of their local spread
 SCALING = 6  # leading variates on which the transport map's scale depends
 
 
@@ -49,7 +49,8 @@ class KernelDensity:
         for row, (near, weight) in enumerate(zip(runs, weights, strict=True)):
             local = self._mean.errors[near]
             centre = weight @ local
-            local -= centre
+            share = weight @ weight  # of the variance, which the local mean is itself unsure by
+            local = (local - centre) * np.sqrt((1 + share) / (1 - share))
             # The kernel has the neighbours' own covariance, and the shrinking keeps the variance.
             blur = rng.standard_normal((draws, len(near))) @ (local * np.sqrt(weight)[:, None])
             picked = local[rng.choice(len(near), draws, p=weight)]

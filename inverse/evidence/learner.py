@@ -1,7 +1,7 @@
 """The scikit-learn estimator for Bayesian evidential learning."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from inverse.evidence.chain import DENSITIES, Chain, Pipelines, Reduced
 from inverse.evidence.checks import HeldOut, Reach, judge
+from inverse.evidence.reduction import is_gaussian
 from inverse.evidence.runs import MAX_VALUES, NoiseLike, as_rows, paired, with_noise
 from metaheuristics.compiled.arrays import Flags, Floats, Seed
 from metaheuristics.support.errors import InputError, unknown, whole_number
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 MAX_HELD_OUT = 400
 RUNS_FOR_NETWORK = 400
 GAIN = 0.02  # the share of the remaining error that a less simple mode must remove
+Key = TypeVar("Key")
 
 
 class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -53,7 +55,7 @@ class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.data_post, self.target_post = data_post, target_post
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from the data `X` and the target `y`: a row, curve or field of each for each run."""
+        """Learn from the data `X` and the target `y`: a row, curve or field for each run."""
         if self.mode not in ("auto", *DENSITIES):
             raise unknown("mode", self.mode, ("auto", *DENSITIES))
         (clean, target), rng = paired(X, y), np.random.default_rng(self.rng)
@@ -61,19 +63,11 @@ class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
         pipelines = Pipelines(
             self.data_pipeline, self.target_pipeline, self.data_post, self.target_post
         )
-        held, kept = np.split(rng.permutation(len(clean)), [min(len(clean) // 5, MAX_HELD_OUT)])
-        signal, prior = clean[kept], target[kept]
-        runs = Reduced(signal, signal if noisy is clean else noisy[kept], prior, pipelines)
         self._seed = int(rng.integers(2**32))
-        self.trials_: dict[str, HeldOut] = {}
-        for mode in DENSITIES if self.mode == "auto" else [self.mode]:
-            if mode != "network" or self.mode == mode or len(clean) >= RUNS_FOR_NETWORK:
-                chain = Chain(runs, mode, rng)
-                self.trials_[mode] = judge(chain, noisy[held], target[held], prior, self._seed)
-        least = min(1 - trial.skill for trial in self.trials_.values()) * (1 + GAIN) + 1e-9
-        self.mode_ = next(mode for mode, trial in self.trials_.items() if 1 - trial.skill <= least)
+        ranked, self.trials_ = self._try_out(clean, noisy, target, pipelines, rng)
+        self.mode_ = _simplest(self.trials_)
         self.held_out_ = self.trials_[self.mode_]
-        self.chain_ = Chain(Reduced(clean, noisy, target, pipelines), self.mode_, rng)
+        self.chain_ = Chain(Reduced(clean, noisy, target, pipelines, ranked), self.mode_, rng)
         self.correlations_ = self.chain_.canonical.correlations
         self.n_features_in_, self._reach = clean.shape[1], Reach(noisy)
         self._names = list(getattr(X, "columns", []))
@@ -116,6 +110,30 @@ class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
         data = self._observations(observation)[:1]
         return overview(self, data, self.sample(data, rng=rng)[0])
 
+    def _try_out(
+        self,
+        clean: Floats,
+        noisy: Floats,
+        target: Floats,
+        pipelines: Pipelines,
+        rng: np.random.Generator,
+    ) -> tuple[bool, dict[str, HeldOut]]:
+        """Whether the target is better learnt by its ranks, and how each mode then does."""
+        held, kept = np.split(rng.permutation(len(clean)), [min(len(clean) // 5, MAX_HELD_OUT)])
+        signal, prior = clean[kept], target[kept]
+        seen = signal if noisy is clean else noisy[kept]
+
+        def trial(runs: Reduced, mode: str) -> HeldOut:
+            return judge(Chain(runs, mode, rng), noisy[held], target[held], prior, self._seed)
+
+        modes = [mode for mode in DENSITIES if mode != "network" or len(clean) >= RUNS_FOR_NETWORK]
+        first, *others = modes if self.mode == "auto" else [self.mode]
+        options = (False,) if is_gaussian(prior) else (False, True)
+        reduced = {ranked: Reduced(signal, seen, prior, pipelines, ranked) for ranked in options}
+        scores = {ranked: trial(runs, first) for ranked, runs in reduced.items()}
+        ranked = _simplest(scores)
+        return ranked, {first: scores[ranked]} | {m: trial(reduced[ranked], m) for m in others}
+
     def _observations(self, X: Any) -> Floats:
         check_is_fitted(self)
         if self._names and hasattr(X, "keys"):
@@ -129,3 +147,9 @@ class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 f"these have the shape {np.shape(X)}."
             )
         return data
+
+
+def _simplest(trials: dict[Key, HeldOut]) -> Key:
+    """The first that does about as well as the best."""
+    enough = min(1 - trial.skill for trial in trials.values()) * (1 + GAIN) + 1e-9
+    return next(key for key, trial in trials.items() if 1 - trial.skill <= enough)

@@ -1,5 +1,6 @@
 """Pictures of what an `EvidentialLearner` has learnt, and of one prediction."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,15 +15,11 @@ if TYPE_CHECKING:
     from inverse.evidence.learner import EvidentialLearner
 
 MAX_POINTS = 1000
-Axis = tuple[str, Floats]
+FEW = 6  # values of a target that make no curve
 
 
 def overview(
-    learner: "EvidentialLearner",
-    data: Floats,
-    draws: Floats,
-    label: str = "target",
-    axis: Axis | None = None,
+    learner: "EvidentialLearner", data: Floats, draws: Floats, names: Sequence[str] | None = None
 ) -> "Figure":
     """Above, the leading canonical pairs. Below, the prediction and how well it can be trusted."""
     canvas, panels = figure(2, 3)
@@ -36,13 +33,14 @@ def overview(
     for axes in panels[len(pairs) : 3]:
         axes.set_visible(False)
     prior = learner.prior_
-    if prior[0].size == 1:
-        _number(panels[3], prior.ravel(), draws.ravel(), label)
-        panels[4].set_visible(False)
-    elif prior.ndim == 3:
-        _field(panels[3:5], prior, draws, label)
+    if prior.ndim == 3:
+        _field(panels[3:5], prior, draws)
     else:
-        _curve(panels[3:5], prior.reshape(len(prior), -1), draws.reshape(len(draws), -1), label, axis)
+        prior, draws = prior.reshape(len(prior), -1), draws.reshape(len(draws), -1)
+        if prior.shape[1] <= FEW:
+            _numbers(panels[3:5], prior, draws, names or [f"target {k + 1}" for k in range(FEW)])
+        else:
+            _curve(panels[3:5], prior, draws)
     levels = np.linspace(0, 1, 21)
     panels[5].plot([0, 1], [0, 1], color="0.6", ls="--")
     panels[5].plot(levels, [learner.held_out_.coverage(level) for level in levels])
@@ -50,30 +48,31 @@ def overview(
     return canvas
 
 
-def _number(axes: "Axes", prior: Floats, draws: Floats, label: str) -> None:
-    axes.hist(prior, 30, density=True, color="0.75", label="prior")
-    axes.hist(draws, 30, density=True, alpha=0.7, label="posterior")
-    axes.set(xlabel=label, ylabel="density")
-    axes.legend()
+def _numbers(panels: list["Axes"], prior: Floats, draws: Floats, names: Sequence[str]) -> None:
+    """The first two values of a short target, whose units may differ."""
+    for axes, before, after, name in zip(panels, prior.T, draws.T, names, strict=False):
+        axes.hist(before, 30, density=True, color="0.75", label="prior")
+        axes.hist(after, 30, density=True, alpha=0.7, label="posterior")
+        axes.set(xlabel=name, ylabel="density")
+    panels[0].legend()
+    panels[1].set_visible(prior.shape[1] > 1)
 
 
-def _curve(
-    panels: list["Axes"], prior: Floats, draws: Floats, label: str, axis: Axis | None
-) -> None:
-    name, places = axis or ("place in the target", np.arange(1, prior.shape[1] + 1))
+def _curve(panels: list["Axes"], prior: Floats, draws: Floats) -> None:
+    name, places = "place in the target", np.arange(prior.shape[1])
     for values, colour, kind in ((prior, "0.6", "prior"), (draws, "C0", "posterior")):
         low, median, high = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
         panels[0].fill_between(places, low, high, color=colour, alpha=0.35, label=f"{kind}, 90%")
         panels[0].plot(places, median, color=colour)
-    panels[0].set(xlabel=name, ylabel=label)
+    panels[0].set(xlabel=name, ylabel="target")
     panels[0].legend()
     panels[1].plot(places, _spread_left(prior, draws))
     panels[1].set(xlabel=name, ylabel="posterior / prior spread", ylim=(0, 1.2))
 
 
-def _field(panels: list["Axes"], prior: Floats, draws: Floats, label: str) -> None:
+def _field(panels: list["Axes"], prior: Floats, draws: Floats) -> None:
     images = {
-        f"posterior mean of {label}": draws.mean(axis=0),
+        "posterior mean": draws.mean(axis=0),
         "posterior / prior spread": _spread_left(prior, draws),
     }
     for axes, (name, image) in zip(panels, images.items(), strict=True):

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 from scipy.fft import dct, idct
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
@@ -111,15 +112,42 @@ def _best_count(scores: Floats, target: Floats) -> tuple[float, int]:
     return min(errors), max(int(counts[np.argmin(errors)]), min(3, basis.shape[1]))
 
 
+def is_gaussian(columns: Floats) -> bool:
+    """Whether skewness and kurtosis are small, or no larger than chance would make them."""
+    some = columns[:, :: 1 + columns.shape[1] // 500]
+    standard = (some - some.mean(axis=0)) / spread(some)
+    squares = standard**2
+    skewness, excess = (squares * standard).mean(axis=0), (squares**2).mean(axis=0) - 3
+    return bool(np.mean(skewness**2 + excess**2 / 4) < 0.1 + 30 / len(columns))
+
+
+class Quantiles:
+    """A target's `scores` by rank, which are exactly Gaussian, and the way back from them."""
+
+    def __init__(self, columns: Floats) -> None:
+        self._sorted = np.sort(columns, axis=0)
+        self.scores: Floats = ndtri((rankdata(columns, axis=0) - 0.5) / len(columns))
+
+    def values(self, scores: Floats) -> Floats:
+        runs = len(self._sorted)
+        places = np.clip(ndtr(scores) * runs - 0.5, 0, runs - 1)
+        below = np.minimum(places.astype(int), runs - 2)
+        low, high = (np.take_along_axis(self._sorted, below + k, axis=0) for k in (0, 1))
+        return np.asarray(low + (places - below) * (high - low))
+
+
 class TargetReduction:
-    """The principal components of a target, after the user's `pipeline`.
+    """The principal components of a target, after the user's `pipeline`, and by rank if `ranked`.
 
     What they or the pipeline leave out is not lost: each draw gets that part of a random run.
     """
 
-    def __init__(self, target: Floats, pipeline: Any = None) -> None:
+    def __init__(self, target: Floats, pipeline: Any = None, *, ranked: bool) -> None:
         self._pipeline = fitted(pipeline, target, "target_pipeline", invertible=True)
         columns = self._pipeline.transform(target)
+        self._outer = _remainder(target, self._pipeline.inverse_transform(columns))
+        self._quantiles = Quantiles(columns) if ranked else None
+        columns = self._quantiles.scores if self._quantiles else columns
         self._centre, scale = columns.mean(axis=0), spread(columns)
         standard = (columns - self._centre) / scale
         most = min(MAX_TARGET_COMPONENTS, len(target) // 4)
@@ -129,7 +157,6 @@ class TargetReduction:
         """The sum of squares of the standardised target, of which `scores` hold a part."""
         self._back = axes.T * scale
         self._inner = _remainder(columns, self.scores @ self._back + self._centre)
-        self._outer = _remainder(target, self._pipeline.inverse_transform(columns))
         self._floor = np.where(target.min(axis=0) >= 0, 0.0, -np.inf)
 
     def restore(self, scores: Floats, rng: np.random.Generator) -> Floats:
@@ -139,6 +166,7 @@ class TargetReduction:
         columns += self._centre
         if self._inner is not None:
             columns += self._inner[runs]
+        columns = self._quantiles.values(columns) if self._quantiles else columns
         target = self._pipeline.inverse_transform(columns)
         if self._outer is not None:
             target += self._outer[runs]

@@ -108,6 +108,7 @@ def with_noise(data: Floats, noise: NoiseLike, rng: np.random.Generator) -> Floa
     """What might be observed if each run were the truth."""
     if noise is None:
         return data
+    rng = rng.spawn(1)[0]  # runs made with the same seed would otherwise be their own noise
     if callable(noise):
         return as_rows(noise(data.copy(), rng), "result of noise").reshape(data.shape)
     stated, columns = np.asarray(noise, dtype=float), data.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inverse.evidence.chain import Canonical
-from inverse.evidence.reduction import TargetReduction, reduce_data
+from inverse.evidence.reduction import TargetReduction, is_gaussian, reduce_data
 from inverse.evidence.regression import Curved
 from inverse.evidence.runs import NoiseLike, paired, with_noise
 from metaheuristics.compiled.arrays import Floats, Seed
@@ -16,7 +16,10 @@ from metaheuristics.support.progress import track
 
 
 class Ranking(NamedTuple):
-    """Shares of the target's variance that are removed, on runs left out."""
+    """Shares of the target's variance that are removed, on runs left out.
+
+    A target that is far from Gaussian counts by its ranks, lest a few extreme runs decide.
+    """
 
     alone: dict[str, float]  # by each sensor, best first
     together: dict[str, float]  # by the best, then with the best one to add to it, and so on
@@ -39,7 +42,8 @@ def rank_sensors(
     choose: how many sensors to put together, one at a time.
     """
     clean, values = paired(data, target)
-    noisy, reduced = with_noise(clean, noise, np.random.default_rng(rng)), TargetReduction(values)
+    noisy = with_noise(clean, noise, np.random.default_rng(rng))
+    reduced = TargetReduction(values, ranked=not is_gaussian(values))
     if not reduced.scores.size:
         raise InputError("The target is the same in all runs. Widen the prior.")
     groups = _groups(sensors, list(getattr(data, "columns", range(clean.shape[1]))))

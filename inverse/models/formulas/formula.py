@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from inverse.models.formulas.machine import REGISTER, Op, Program, execute
 from inverse.models.formulas.parser import Instruction, arity, parse, parse_margins
 from inverse.models.model import Compiled, Model, Setting
-from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.support.errors import InputError, unknown
 
 CONSTANTS = {"pi": math.pi}
@@ -22,7 +23,9 @@ class Formula(Model):
         self.text = text
         texts = [text] if isinstance(text, str) else text
         keyed = texts.items() if isinstance(texts, Mapping) else enumerate(texts)
-        self._parsed: dict[Any, list[Instruction]] = {key: parse(one) for key, one in keyed}
+        self._texts: dict[Any, str] = dict(keyed)
+        for one in self._texts.values():
+            (_translate if isinstance(one, str) else parse)(one)  # says what is wrong with it
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
@@ -31,32 +34,30 @@ class Formula(Model):
         outputs, width = self._in_order(setting.output_names), math.prod(setting.shape[1:])
         if len(outputs) != width:
             raise InputError(f"There are {len(outputs)} formulas for {width} observed columns.")
-        names = _names(outputs)
+        template = _translate(*outputs)
+        names = list(template.places)
         columns = _columns([name for name in names if name not in setting.parameters], setting)
         for name in setting.parameters:
             if name not in names and setting.parameters.free[setting.parameters.slices[name]].any():
                 raise InputError(f"Parameter {name!r} does not appear in the formula.")
             if name in names and name in setting.columns:
                 raise InputError(f"{name!r} is both a parameter and an input. Rename one.")
-        return _assemble(outputs, setting, columns)
+        return _assemble(template, len(outputs), setting, columns)
 
-    def _in_order(self, names: Sequence[str]) -> list[list[Instruction]]:
+    def _in_order(self, names: Sequence[str]) -> list[str]:
         if not isinstance(self.text, Mapping):
-            return list(self._parsed.values())
+            return list(self._texts.values())
         for name in self.text.keys() - set(names):
             raise unknown("observed column", name, names)
-        return [self._parsed[name] for name in names if name in self._parsed]
+        return [self._texts[name] for name in names if name in self._texts]
 
 
 def margin(inequality: str, setting: Setting) -> Compiled:
     """A function of the parameters that is nowhere negative if the inequality holds."""
     margins = parse_margins(inequality)
-    _columns([name for name in _names(margins) if name not in setting.parameters], setting)
-    return _assemble(margins, setting, {})
-
-
-def _names(outputs: list[list[Instruction]]) -> list[str]:
-    return list(dict.fromkeys(step for code in outputs for step in code if isinstance(step, str)))
+    template = _template(margins)
+    _columns([name for name in template.places if name not in setting.parameters], setting)
+    return _assemble(template, len(margins), setting, {})
 
 
 def _columns(names: list[str], setting: Setting) -> dict[str, Floats]:
@@ -83,34 +84,55 @@ def _columns(names: list[str], setting: Setting) -> dict[str, Floats]:
     return columns
 
 
-def _assemble(
-    outputs: list[list[Instruction]], setting: Setting, columns: dict[str, Floats]
-) -> Compiled:
-    space = setting.parameters
+class _Template(NamedTuple):
+    """A program that lacks only the meanings of its names."""
+
+    code: Integers
+    constants: list[float]
+    places: dict[str, list[int]]  # where each name is pushed
+    depth: int
+
+
+def _template(outputs: Sequence[Sequence[Instruction]]) -> _Template:
     code: list[tuple[Op, int]] = []
     constants: list[float] = []
+    places: dict[str, list[int]] = {}
     depth = 0
     for output, instructions in enumerate(outputs):
         height = 0
         for step in instructions:
             if isinstance(step, Op):
                 code.append((step, 0))
-            elif step in space.profiles:
-                raise InputError(f"{step!r} is a profile, which needs a Python model.")
-            elif isinstance(step, str) and step in space:
-                code.append((Op.PARAMETER, space.slices[step].start))
-            elif isinstance(step, str) and step in columns:
-                code.append((Op.COLUMN, list(columns).index(step)))
             else:
+                if isinstance(step, str):
+                    places.setdefault(step, []).append(len(code))
                 code.append((Op.CONSTANT, len(constants)))
-                constants.append(CONSTANTS[step] if isinstance(step, str) else step)
+                constants.append(CONSTANTS.get(step, 0.0) if isinstance(step, str) else step)
             height += 1 - (arity(step) if isinstance(step, Op) else 0)
             depth = max(depth, height)
         code.append((Op.OUTPUT, output))
+    return _Template(np.array(code), constants, places, depth)
+
+
+@lru_cache(maxsize=256)  # choosing an experiment binds one formula to many inputs
+def _translate(*texts: str) -> _Template:
+    return _template([parse(text) for text in texts])
+
+
+def _assemble(
+    template: _Template, outputs: int, setting: Setting, columns: dict[str, Floats]
+) -> Compiled:
+    space, code = setting.parameters, template.code.copy()
+    for name, places in template.places.items():
+        if name in space.profiles:
+            raise InputError(f"{name!r} is a profile, which needs a Python model.")
+        if name in space:
+            code[places] = Op.PARAMETER, space.slices[name].start
+        elif name in columns:
+            code[places] = Op.COLUMN, list(columns).index(name)
     rows = setting.shape[0]
     table = np.array(list(columns.values()), dtype=float).reshape(len(columns), rows)
     table = np.ascontiguousarray(table[:, np.minimum(np.arange(rows + -rows % REGISTER), rows - 1)])
-    program = Program(
-        np.array(code), np.array(constants, dtype=float), table, rows, len(outputs), depth
-    )
-    return Compiled(execute, program, rows * len(outputs))
+    constants = np.array(template.constants, dtype=float)
+    program = Program(code, constants, table, rows, outputs, template.depth)
+    return Compiled(execute, program, rows * outputs)

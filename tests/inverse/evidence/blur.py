@@ -20,7 +20,9 @@ def exact_draws(data, draws):
     """From the posterior of the linear problem, which is Gaussian."""
     covariance = np.linalg.inv(np.linalg.inv(PRIOR) + AVERAGES.T @ AVERAGES / NOISE**2)
     errors = np.random.default_rng(0).standard_normal((len(data), draws, 20))
-    return (data @ AVERAGES @ covariance / NOISE**2)[:, None] + errors @ np.linalg.cholesky(covariance).T
+    return (data @ AVERAGES @ covariance / NOISE**2)[:, None] + errors @ np.linalg.cholesky(
+        covariance
+    ).T
 
 
 def coverage(draws, truth):

@@ -1,0 +1,1 @@
+"""Telling rival models apart, and choosing the experiment that does so best."""

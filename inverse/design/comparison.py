@@ -1,0 +1,203 @@
+"""`compare`: fit rival models, and weigh them."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import chdtrc, softmax
+
+from inverse.calibration.fit import Fit
+from inverse.calibration.fitting import calibrate
+from inverse.calibration.uncertainty import unjudged
+from inverse.design.criteria import log_normal
+from inverse.design.marginal import Marginal, laplace_root
+from inverse.design.rivals import Folder, checked, designs_of, journal
+from inverse.problems.problem import Problem
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.execution.workers import Workers
+from metaheuristics.support.errors import InputError, RunError, unknown
+from metaheuristics.support.progress import showing, track
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WAYS = ("akaike", "posterior", "chi2")
+REJECTED = 0.01  # a χ² this improbable rules a model out
+SAME = 1e-4  # the χ² between two fits that are one
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Mapping[str, float]):
+    """Each rival's probability by its name, given that one of them is right. See `cautions`."""
+
+    fits: dict[str, Fit]
+    by: str = "akaike"
+
+    def __getitem__(self, name: str) -> float:
+        return self._weights[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fits)
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{name}: {self[name]:.3f}  (χ² {fit.chi2:.4g}, AIC {self.aic[name]:.1f})"
+            for name, fit in sorted(self.fits.items(), key=lambda item: -self[item[0]])
+        ]
+        return "\n".join([*lines, *(f"Caution: {text}" for text in self.cautions)])
+
+    @property
+    def best(self) -> str:
+        return max(self, key=self.__getitem__)
+
+    @cached_property
+    def aic(self) -> dict[str, float]:
+        """Akaike's criterion, 2 p - 2 ln L."""
+        return {name: _aic(fit) for name, fit in self.fits.items()}
+
+    @cached_property
+    def p_values(self) -> dict[str, float]:
+        """The chance of so large a χ² if the model were right. NaN without a stated noise."""
+        return {name: _p_value(fit) for name, fit in self.fits.items()}
+
+    @property
+    def adequate(self) -> bool:
+        """False if χ² rules out every rival."""
+        return not all(chance < REJECTED for chance in self.p_values.values())
+
+    def covariance(self, name: str) -> Floats:
+        """The Laplace covariance of a rival's parameters, no wider than their bounds allow."""
+        root = laplace_root(self.fits[name])
+        return root @ root.T
+
+    def weights(self, by: str) -> dict[str, float]:
+        """The probabilities by "akaike", "posterior" or "chi2", from the same fits."""
+        if by not in WAYS:
+            raise unknown("way to compare", by, WAYS)
+        if by == "akaike":
+            logs = -np.array(list(self.aic.values())) / 2
+        elif by == "posterior":
+            logs = np.array([_log_predictive(fit) for fit in self.fits.values()])
+        else:
+            logs = np.log(np.maximum(list(self.p_values.values()), 1e-300))
+            if np.isnan(logs).any():
+                raise InputError("χ² needs a stated sigma, and more observations than parameters.")
+        return dict(zip(self.fits, softmax(logs).tolist(), strict=True))
+
+    @property
+    def cautions(self) -> list[str]:
+        """Reasons to doubt the probabilities."""
+        notes = []
+        if not self.adequate:
+            notes.append(
+                f"No rival fits: the best χ² has a chance of {max(self.p_values.values()):.2g}, so "
+                "the weights only rank wrong models. Look for another model, or a larger noise."
+            )
+        for (one, first), (other, second) in itertools.combinations(self.fits.items(), 2):
+            white = first.uncertainty.likelihood.whiten
+            if (
+                np.sum((white(first.simulated.ravel()) - white(second.simulated.ravel())) ** 2)
+                < SAME
+            ):
+                notes.append(f"{one} and {other} predict the same for all experiments so far.")
+        return notes + [
+            f"The fit of {name} was cut short, which counts against it. Raise max_evals."
+            for name, fit in self.fits.items()
+            if not fit.success
+        ]
+
+    def plot(self) -> "Figure":
+        """The probabilities, and each rival's residuals."""
+        from inverse.design.plots import standings
+
+        return standings(self)
+
+    @cached_property
+    def _weights(self) -> dict[str, float]:
+        return self.weights(self.by)
+
+
+def compare(
+    rivals: Mapping[str, Problem] | Problem,
+    by: str = "akaike",
+    *,
+    max_evals: int | None = None,
+    workers: Workers = 1,
+    checkpoint: Folder = None,
+    rng: Seed = None,
+) -> Comparison:
+    """Fit each rival to the observations that they share, and give its probability.
+
+    by: "akaike" for Akaike weights, "posterior" for the Gaussian predictive density of the data,
+        or "chi2" for the p-values of χ², scaled to a sum of 1.
+    max_evals: a limit on the runs of each model.
+    checkpoint: a folder for the journals of costly models.
+    """
+    if by not in WAYS:
+        raise unknown("way to compare", by, WAYS)
+    problems, generator, fits = checked(rivals), np.random.default_rng(rng), {}
+    with track("fitting the rivals", len(problems)) as update, showing(None):
+        for name, problem in problems.items():
+            own = journal(checkpoint, problem.forward) if problem.forward.costly else None
+            try:
+                fits[name] = (
+                    calibrate(
+                        problem, max_evals=max_evals, workers=workers, checkpoint=own, rng=generator
+                    )
+                    if problem.parameters.free.any()
+                    else _as_it_is(problem)
+                )
+            except (InputError, RunError) as error:
+                raise type(error)(f"Rival {name!r}: {error}") from error
+            update(len(fits))
+    return Comparison(fits, by)
+
+
+def _as_it_is(problem: Problem) -> Fit:
+    """The fit of a rival with nothing to adjust."""
+    theta = problem.parameters.start
+    outputs = problem.simulate(theta)
+    noise = problem.likelihood.estimated(outputs.ravel(), 0)
+    chi2 = float(np.sum(noise.whiten(outputs.ravel()) ** 2))
+    if not np.isfinite(chi2):
+        raise RunError("The model fails at its fixed parameters.")
+    judged, history = unjudged(problem, noise, theta), np.array([[1, chi2]])
+    return Fit(problem, theta, chi2, outputs, judged, {}, None, [], 1, 0, True, "", "", history)
+
+
+def _parameters(fit: Fit) -> float:
+    """All that are free count, determined or not. A regularised profile counts for less."""
+    space = fit.problem.parameters
+    return fit.uncertainty.fitted if space.profiles else float(space.free.sum())
+
+
+def _aic(fit: Fit) -> float:
+    noise = fit.uncertainty.likelihood
+    deviance = -2 * float(noise.log_density(fit.simulated.ravel())[0])
+    white = noise.whiten(fit.simulated.ravel()).reshape(noise.observed.shape)
+    for output in np.flatnonzero(noise.unknown & noise.present.any(axis=0) & (not noise.loss)):
+        # The fit's σ is unbiased, and the criterion needs the likeliest one.
+        count = noise.present[:, output].sum()
+        share = max((white[:, output] ** 2).sum() / count, 1e-3)
+        deviance += count * (np.log(share) + 1 - share)
+    return float(deviance + 2 * (_parameters(fit) + noise.unknown.sum()))
+
+
+def _p_value(fit: Fit) -> float:
+    judged = fit.dof > 0 and not fit.problem.likelihood.unknown.any()
+    return float(chdtrc(fit.dof, fit.chi2)) if judged else np.nan
+
+
+def _log_predictive(fit: Fit) -> float:
+    """The log density of each experiment under the marginal prediction for it, summed."""
+    noise = fit.uncertainty.likelihood
+    mean, covariance = Marginal(fit)(np.transpose(list(designs_of(fit.problem).values())))
+    both, unit = noise.present[:, :, None] & noise.present[:, None], np.eye(mean.shape[1])
+    total = np.where(both, covariance + noise.sigma[:, :, None] ** 2 * unit, unit)
+    return float(log_normal(np.where(noise.present, noise.observed - mean, 0), total).sum())

@@ -1,0 +1,104 @@
+"""What an experiment is worth, from the rivals' Gaussian predictions for it. More is better."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from metaheuristics.compiled.arrays import Floats
+
+
+class Predictions(NamedTuple):
+    """Of M rivals, for k experiments with E outputs each."""
+
+    mean: Floats  # (k, M, E)
+    covariance: Floats  # (k, M, E, E), of the mean
+    noise: Floats  # (k, 1, E, E)
+
+    @property
+    def total(self) -> Floats:
+        return self.covariance + self.noise
+
+    @property
+    def gaps(self) -> Floats:
+        """(k, M, M, E): one rival's mean less another's."""
+        return self.mean[:, :, None] - self.mean[:, None]
+
+    @property
+    def pooled(self) -> Floats:
+        """(k, M, M, E, E): the covariance of two rivals' predictions, summed."""
+        return self.total[:, :, None] + self.total[:, None]
+
+
+def hunter_reiner(predictions: Predictions, weights: Floats) -> Floats:
+    return _over_pairs((predictions.gaps**2).sum(axis=-1))
+
+
+def box_hill(predictions: Predictions, weights: Floats) -> Floats:
+    return _over_pairs(divergences(predictions) * np.outer(weights, weights))
+
+
+def buzzi_ferraris(predictions: Predictions, weights: Floats) -> Floats:
+    precision = _inverse(predictions.pooled)
+    shares = (predictions.noise[:, None] * precision).sum(axis=(-2, -1))
+    return _over_pairs(shares + _squares(predictions.gaps, precision))
+
+
+def akaike_weights(predictions: Predictions, weights: Floats) -> Floats:
+    distances = _squares(predictions.gaps, _inverse(predictions.total)[:, :, None])
+    return np.asarray((1 / np.exp(-distances / 2).sum(axis=2)) @ weights)
+
+
+def jensen_renyi(predictions: Predictions, weights: Floats) -> Floats:
+    overlaps = log_normal(predictions.gaps, predictions.pooled)
+    own = np.diagonal(overlaps, axis1=1, axis2=2)
+    return np.asarray(own @ weights - logsumexp(overlaps, (1, 2), np.outer(weights, weights)))
+
+
+def information_gain(predictions: Predictions, weights: Floats) -> Floats:
+    """D-optimality: by how much the log volume of the parameters' confidence region shrinks."""
+    gains = _log_determinant(predictions.total) - _log_determinant(predictions.noise)
+    return np.asarray(gains @ weights / 2)
+
+
+CRITERIA: dict[str, Callable[[Predictions, Floats], Floats]] = {
+    "HR": hunter_reiner,
+    "BH": box_hill,
+    "BF": buzzi_ferraris,
+    "AW": akaike_weights,
+    "JR": jensen_renyi,
+    "D": information_gain,
+}
+
+
+def divergences(predictions: Predictions) -> Floats:
+    """(k, M, M): the Kullback-Leibler divergences of two rivals, one way plus the other."""
+    total, precision = predictions.total, _inverse(predictions.total)
+    one_way = np.einsum("kief,kjef->kij", precision, total) - total.shape[-1]
+    one_way += _squares(predictions.gaps, precision[:, :, None])
+    return np.asarray(one_way + one_way.swapaxes(1, 2)) / 2
+
+
+def log_normal(errors: Floats, covariance: Floats) -> Floats:
+    """The log density of errors (..., E) with a mean of zero."""
+    constant = errors.shape[-1] * np.log(2 * np.pi)
+    squares = _squares(errors, _inverse(covariance))
+    return np.asarray(-(squares + _log_determinant(covariance) + constant) / 2)
+
+
+def _over_pairs(terms: Floats) -> Floats:
+    return np.asarray(np.triu(terms, 1).sum(axis=(1, 2)))
+
+
+def _squares(errors: Floats, precision: Floats) -> Floats:
+    return np.asarray(np.einsum("...e,...ef,...f->...", errors, precision, errors))
+
+
+def _inverse(matrices: Floats) -> Floats:
+    return np.asarray(1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices))
+
+
+def _log_determinant(matrices: Floats) -> Floats:
+    single = matrices.shape[-1] == 1
+    return np.asarray(np.log(matrices[..., 0, 0]) if single else np.linalg.slogdet(matrices)[1])

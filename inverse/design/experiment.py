@@ -1,0 +1,202 @@
+"""`next_experiment`: the design that tells the most."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+
+from inverse.design.comparison import Comparison, compare
+from inverse.design.criteria import CRITERIA, Predictions, divergences, log_normal
+from inverse.design.marginal import STEPS, Gradient, Marginal, noise_of
+from inverse.design.region import Region
+from inverse.design.rivals import Folder, checked, designs_of
+from inverse.design.surrogate import Emulated, Surrogate
+from inverse.problems.problem import Problem
+from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.execution.workers import Workers
+from metaheuristics.support.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ALIKE = 1e-3  # a divergence that no series of experiments would show
+LEAST_WEIGHT = 1e-9  # keeps a criterion from being flat once one rival has won
+
+
+class Panel:
+    """The rivals, ready to predict and to value any designs (k, variables)."""
+
+    def __init__(self, comparison: Comparison, marginals: list[Marginal]) -> None:
+        self.comparison, self.marginals = comparison, marginals
+        self.weights = np.maximum(list(comparison.values()), LEAST_WEIGHT)
+        self.weights /= self.weights.sum()
+        self.separation = 0.0
+        """The largest divergence between two rivals at any design valued so far."""
+
+    def predict(self, designs: Floats) -> Predictions:
+        means, covariances = zip(*(predict(designs) for predict in self.marginals), strict=True)
+        leader = int(self.weights.argmax())
+        noise = noise_of(self.marginals[leader].fit, means[leader])
+        # Beside a variance that is 1e16 times larger, the noise no longer keeps a matrix regular.
+        covariance = np.stack(covariances, axis=1) * (1 + 1e-12 * np.eye(noise.shape[1]))
+        return Predictions(np.stack(means, axis=1), covariance, noise[:, None])
+
+    def worth(self, criterion: str, predictions: Predictions) -> Floats:
+        """NaN where a model failed."""
+        sound = np.isfinite(predictions.total + predictions.mean[..., None]).all(axis=(1, 2, 3))
+        values, usable = np.full(len(sound), np.nan), Predictions(*(p[sound] for p in predictions))
+        if sound.any():
+            with np.errstate(over="ignore"):
+                values[sound] = CRITERIA[criterion](usable, self.weights)
+                if self.separation < ALIKE:
+                    self.separation = max(self.separation, divergences(usable).max())
+        return values
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Experiment:
+    """The experiment to do next. Print it, or call `plot()`.
+
+    x: its design variables, in the order of the inputs. `design` has them by name.
+    value: of the `criterion` there.
+    mean, stderr: by rival, the outputs that it predicts, and their spread with the noise included.
+    nfev: the predictions that the choice asked of the models, each of one experiment.
+    """
+
+    x: Floats
+    criterion: str
+    value: float
+    predictions: Predictions
+    nfev: int
+    cautions: list[str]
+    panel: Panel
+    region: Region
+
+    @property
+    def comparison(self) -> Comparison:
+        """The standings before this experiment."""
+        return self.panel.comparison
+
+    @property
+    def design(self) -> dict[str, float]:
+        return dict(zip(self.region.names, self.x.tolist(), strict=True))
+
+    @property
+    def mean(self) -> dict[str, Floats]:
+        return dict(zip(self.comparison, self.predictions.mean[0], strict=True))
+
+    @property
+    def stderr(self) -> dict[str, Floats]:
+        spreads = np.sqrt(np.diagonal(self.predictions.total[0], axis1=1, axis2=2))
+        return dict(zip(self.comparison, spreads, strict=True))
+
+    def update(self, outcome: ArrayLike) -> dict[str, float]:
+        """The rivals' probabilities after this one outcome, by Bayes' rule and with no refit."""
+        measured, mean = np.array(outcome, dtype=float).ravel(), self.predictions.mean[0]
+        if measured.shape != mean.shape[1:] or not np.isfinite(measured).all():
+            raise InputError(f"The outcome must be {mean.shape[1]} finite number(s).")
+        logs = np.log(self.panel.weights) + log_normal(measured - mean, self.predictions.total[0])
+        return dict(zip(self.comparison, softmax(logs).tolist(), strict=True))
+
+    def plot(self) -> "Figure":
+        """The rivals' predictions and the criterion along each variable. This runs the models."""
+        from inverse.design.plots import slices
+
+        return slices(self)
+
+    def __repr__(self) -> str:
+        design = ", ".join(f"{name} = {value:.5g}" for name, value in self.design.items())
+        headline = f"Next experiment: {design}  ({self.criterion} = {self.value:.4g})"
+        return "\n".join([headline, *(f"Caution: {text}" for text in self.cautions)])
+
+
+def next_experiment(
+    rivals: Mapping[str, Problem] | Problem | Comparison,
+    bounds: Any = None,
+    *,
+    candidates: Any = None,
+    criterion: str | None = None,
+    order: int = 1,
+    gradients: Mapping[str, Gradient] | None = None,
+    surrogate: Surrogate | bool = False,
+    max_evals: int | None = None,
+    workers: Workers = 1,
+    checkpoint: Folder = None,
+    rng: Seed = None,
+) -> Experiment:
+    """Choose the experiment that best tells rivals apart, or best pins down a single model.
+
+    rivals: problems that share `observed`, and `inputs` of the shape (experiments, variables). The
+        result of `compare` saves fitting them again.
+    bounds: for each variable, in order or by name: a pair, or a `Real`, `Integer` or
+        `Categorical` of `metaheuristics`. Or else `candidates`, a table of possible designs.
+    criterion: "JR" (the default), "BH", "BF", "AW" or "HR"; or "D", which pins down parameters.
+    order: 1 or 2, of the expansion that carries the parameters' errors into the predictions.
+    gradients: by rival, `gradient(theta, inputs)` of the shape (experiments, outputs, parameters),
+        in place of finite differences.
+    surrogate: True or a `Surrogate`, to search on Gaussian processes in place of costly models.
+    max_evals: the number of designs to try within `bounds`. Default: 100 for each variable.
+    checkpoint: a folder for the journals of costly models. Give `rng` too.
+    """
+    fitted = isinstance(rivals, Comparison)
+    given: Any = rivals
+    problems = {name: fit.problem for name, fit in given.fits.items()} if fitted else checked(given)
+    region = Region(shared_variables(problems), bounds, candidates)
+    criterion, gradients = checked_criterion(criterion, len(problems)), gradients or {}
+    if order not in STEPS:
+        raise InputError(f"order must be 1 or 2, not {order!r}.")
+    for name in gradients.keys() - problems.keys():
+        raise unknown("rival in gradients", name, problems)
+    generator = np.random.default_rng(rng)
+    comparison = (
+        given
+        if fitted
+        else compare(problems, workers=workers, checkpoint=checkpoint, rng=generator)
+    )
+    settings, seed = Surrogate() if surrogate is True else surrogate, int(generator.integers(2**32))
+    marginals = [
+        Emulated(fit, order, settings, region, seed, workers, checkpoint)
+        if settings and name not in gradients
+        else Marginal(fit, order, gradients.get(name), workers, checkpoint)
+        for name, fit in comparison.fits.items()
+    ]
+    return _choose(Panel(comparison, marginals), region, criterion, max_evals, generator)
+
+
+def shared_variables(problems: Mapping[str, Problem]) -> list[str]:
+    """The names of the design variables."""
+    first, *others = (designs_of(problem) for problem in problems.values())
+    if not all(np.array_equal(list(first.values()), list(other.values())) for other in others):
+        raise InputError("Rivals must share their inputs, with the columns in the same order.")
+    return list(first)
+
+
+def checked_criterion(criterion: str | None, rivals: int) -> str:
+    name = (criterion or ("JR" if rivals > 1 else "D")).upper()
+    if name not in CRITERIA:
+        raise unknown("criterion", criterion, CRITERIA)
+    if rivals == 1 and name != "D":
+        raise InputError(f"{name} needs two rivals or more. For a single model, use D.")
+    return name
+
+
+def _choose(
+    panel: Panel, region: Region, criterion: str, max_evals: int | None, rng: np.random.Generator
+) -> Experiment:
+    def best(name: str) -> Floats:
+        return region.best(lambda x: panel.worth(name, panel.predict(x)), max_evals, rng)
+
+    x, cautions = best(criterion), panel.comparison.cautions
+    if criterion != "D" and panel.separation < ALIKE:
+        x, criterion = best("D"), "D"
+        cautions.append(
+            "The rivals predict the same at every design that was tried, so no experiment there "
+            "can tell them apart. This one pins down their parameters instead."
+        )
+    predictions = panel.predict(x[None])
+    value = float(panel.worth(criterion, predictions)[0])
+    calls = sum(marginal.calls for marginal in panel.marginals)
+    return Experiment(x, criterion, value, predictions, calls, cautions, panel, region)

@@ -1,0 +1,138 @@
+"""A fitted model's predictions, with the uncertainty of its parameters carried along.
+
+All derivatives are taken along the axes of the Laplace covariance, Σ = L Lᵀ. Then J Σ Jᵀ is a plain
+sum of squares, and nothing cancels when Σ is nearly singular.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from inverse.calibration.fit import Fit
+from inverse.design.rivals import Folder, at, journal
+from inverse.problems.derivatives import differentiable, magnitudes
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.execution.workers import Workers
+from metaheuristics.support.errors import InputError
+
+Gradient = Callable[[Floats, Any], Floats]
+STEPS = {1: 3e-3, 2: 2e-2}  # by order: in standard errors, and as a share of a value
+
+
+def laplace_root(fit: Fit) -> Floats:
+    """L (parameters, axes). The bounds act as a weak prior, so a singular Σ becomes a wide one."""
+    space, columns = fit.problem.parameters, differentiable(fit.problem)
+    root, information = np.zeros((space.size, len(columns))), fit.uncertainty.information
+    if information is None:  # the fit has no derivatives, so only the bounds are known
+        information = np.zeros((len(columns), len(columns)))
+    prior = 12 / (space.upper - space.lower)[columns] ** 2
+    scale = 1 / np.sqrt(information.diagonal() + prior)
+    sizes, axes = np.linalg.eigh((information + np.diag(prior)) * np.outer(scale, scale))
+    root[columns] = scale[:, None] * axes / np.sqrt(np.maximum(sizes, 1e-14))
+    return root
+
+
+def strides(fit: Fit, root: Floats, most: float, share: float) -> Floats:
+    """For each axis: `most` standard errors, or less if a value would change by over `share`."""
+    sizes = magnitudes(fit.problem, fit.x)
+    changes = np.abs(root) / np.where(sizes > 0, sizes, 1)[:, None]
+    return np.asarray(np.minimum(most, share / changes.max(axis=0, initial=0)))
+
+
+class Marginal:
+    """Call it with designs (k, variables) for the mean (k, E) and its covariance (k, E, E).
+
+    `calls` counts the model's predictions, each of one experiment at one set of parameters.
+    """
+
+    def __init__(
+        self,
+        fit: Fit,
+        order: int = 1,
+        gradient: Gradient | None = None,
+        workers: Workers = 1,
+        checkpoint: Folder = None,
+    ) -> None:
+        self.fit, self.order, self.root, self.calls = fit, order, laplace_root(fit), 0
+        self._gradient, self._workers, self._checkpoint = gradient, workers, checkpoint
+        self.steps = strides(fit, self.root, STEPS[order], STEPS[order])
+
+    def __call__(self, designs: Floats) -> tuple[Floats, Floats]:
+        with np.errstate(all="ignore"):  # a design at which a model fails just ranks worst
+            expand = self._by_gradient if self._gradient else self._by_differences
+            mean, own, slopes, bends = expand(designs)
+            covariance = np.einsum("ake,akf->kef", slopes, slopes)
+            if bends is not None:
+                mean = mean + np.trace(bends) / 2
+                covariance += np.einsum("abke,abkf->kef", bends, bends) / 2
+            return mean, covariance + own[:, :, None] * np.eye(mean.shape[1])
+
+    def outputs(self, points: Floats, designs: Floats) -> tuple[Floats, Floats]:
+        """The outputs (len(points), k, E), and the variances of their own errors."""
+        problem = at(self.fit.problem, designs)
+        self.calls += len(points) * len(designs)
+        if problem.forward.costly:
+            with problem.runs(self._workers, journal(self._checkpoint, problem.forward)) as run:
+                flat = run(points)
+        else:
+            flat = problem.forward(points)
+        values = flat.reshape(len(points), len(designs), -1)
+        return values, np.zeros(values.shape)
+
+    def _around(self, offsets: Floats) -> Floats:
+        """The fit, then points at offsets (n, axes) in steps, moved as one to within the bounds."""
+        space, moves = self.fit.problem.parameters, (offsets * self.steps) @ self.root.T
+        centre = np.clip(self.fit.x, space.lower - moves.min(0), space.upper - moves.max(0))
+        points = np.clip(centre + moves, space.lower, space.upper)
+        return points if (centre == self.fit.x).all() else np.vstack([self.fit.x, points])
+
+    def _by_differences(self, designs: Floats) -> tuple[Floats, Floats, Floats, Floats | None]:
+        count, steps = len(self.steps), self.steps[:, None, None]
+        unit, (first, second) = np.eye(count), np.triu_indices(count, 1)
+        further = [-unit, unit[first] + unit[second]] if self.order == 2 else []
+        offsets = np.vstack([np.zeros((1, count)), unit, *further])
+        values, own = self.outputs(self._around(offsets), designs)
+        splits = [1, 1 + count, 1 + 2 * count]
+        centre, ahead, behind, pairs = np.split(values[-len(offsets) :], splits)
+        if self.order == 1:
+            return values[0], own[0], (ahead - centre) / steps, None
+        bends = np.zeros((count, *ahead.shape))
+        bends[first, second] = bends[second, first] = pairs - ahead[first] - ahead[second] + centre
+        bends[range(count), range(count)] = ahead + behind - 2 * centre
+        centre, up, down, _ = np.split(own[-len(offsets) :], splits)
+        variance = np.maximum(own[0] + ((up + down - 2 * centre) / steps**2).sum(axis=0) / 2, 0)
+        return values[0], variance, (ahead - behind) / (2 * steps), bends / steps / steps[:, None]
+
+    def _by_gradient(self, designs: Floats) -> tuple[Floats, Floats, Floats, Floats | None]:
+        (mean,), (own,) = self.outputs(self.fit.x[None], designs)
+        inputs, count = at(self.fit.problem, designs).inputs, len(self.steps)
+        slopes = self._slopes(self.fit.x, inputs, mean.shape)
+        if self.order == 1:
+            return mean, own, slopes, None
+        points = self._around(np.vstack([np.zeros((1, count)), np.eye(count), -np.eye(count)]))
+        moved = np.array([self._slopes(p, inputs, mean.shape) for p in points[-2 * count :]])
+        bends = (moved[:count] - moved[count:]) / (2 * self.steps[:, None, None, None])
+        return mean, own, slopes, bends
+
+    def _slopes(self, theta: Floats, inputs: Any, shape: tuple[int, ...]) -> Floats:
+        assert self._gradient is not None
+        given, wanted = np.asarray(self._gradient(theta.copy(), inputs)), (*shape, len(theta))
+        if [n for n in given.shape if n != 1] != [n for n in wanted if n != 1]:
+            raise InputError(
+                f"A gradient must have the shape (experiments, outputs, parameters), {wanted}, "
+                f"not {given.shape}."
+            )
+        return np.moveaxis(given.reshape(wanted) @ self.root, -1, 0)
+
+
+def noise_of(fit: Fit, mean: Floats) -> Floats:
+    """The covariance (k, E, E) of new measurements with this mean, like the earlier ones."""
+    noise, outputs = fit.uncertainty.likelihood, mean.shape[1]
+    stated = noise.absolute if noise.relative else noise.sigma
+    rows = np.where(noise.present.any(axis=0), noise.present, True)
+    typical = np.sqrt(np.mean(stated**2, axis=0, where=rows))
+    sigma = np.hypot(typical, noise.relative * mean)
+    sigma = np.maximum(sigma, noise.sigma.min(axis=0, where=rows, initial=np.inf))
+    block = noise.cholesky[:outputs, :outputs] if len(noise.cholesky) else np.eye(outputs)
+    return np.asarray(sigma[:, :, None] * (block @ block.T) * sigma[:, None])

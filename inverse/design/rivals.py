@@ -1,0 +1,84 @@
+"""Problems as rivals: each row is an experiment, and its inputs are the design."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from inverse.problems.problem import Problem
+from metaheuristics.compiled.arrays import Floats
+from metaheuristics.execution.identity import fingerprint
+from metaheuristics.support.errors import InputError
+
+Folder = str | PathLike[str] | None
+MAX_OUTPUTS = 100  # of one experiment
+
+
+def checked(rivals: Mapping[str, Problem] | Problem) -> dict[str, Problem]:
+    """The rivals by name, once it is clear that they can be compared."""
+    named = {"model": rivals} if isinstance(rivals, Problem) else rivals
+    if not (isinstance(named, Mapping) and named) or not all(
+        isinstance(problem, Problem) for problem in named.values()
+    ):
+        raise InputError("Give the rivals by name, each a Problem: {'first': p1, 'second': p2}.")
+    problems = {name: _by_output(problem) for name, problem in named.items()}
+    leader, first = next(iter(problems.items()))
+    for name, problem in problems.items():
+        likelihood, free = problem.likelihood, int(problem.parameters.free.sum())
+        if not np.array_equal(likelihood.observed, first.likelihood.observed, equal_nan=True):
+            raise InputError(
+                f"Rivals must share their observations: {name!r} and {leader!r} differ."
+            )
+        if likelihood.unknown.any() and likelihood.count < free + 2:
+            raise InputError(
+                f"{likelihood.count} observations are too few to estimate the noise beside the "
+                f"{free} parameters of {name!r}. State sigma."
+            )
+    return problems
+
+
+def _by_output(problem: Problem) -> Problem:
+    """A problem takes a short array without names for one field. Here its columns are outputs."""
+    shape = problem.observed.shape
+    if len(shape) != 2 or shape[1] == len(problem.output_names):
+        return problem
+    return problem.replace(output_names=[f"y{k + 1}" for k in range(shape[1])])
+
+
+def designs_of(problem: Problem) -> dict[str, Floats]:
+    """The design variables by name, with their values in the experiments so far."""
+    rows = len(problem.observed)
+    try:
+        given = np.transpose(list(problem.columns.values())) if problem.columns else problem.inputs
+        table = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        table = np.empty(0)
+    if table.ndim not in (1, 2) or len(table) != rows:
+        raise InputError(
+            f"The inputs must be numbers of the shape ({rows} experiments, variables)."
+        )
+    if problem.observed.ndim > 2 or problem.observed[0].size > MAX_OUTPUTS:
+        raise InputError(f"An experiment is one row of observed, of at most {MAX_OUTPUTS} outputs.")
+    columns = table.reshape(rows, -1).T
+    names = list(problem.columns) or [f"x{k + 1}" for k in range(len(columns))]
+    return dict(zip(names, columns, strict=True))
+
+
+def at(problem: Problem, designs: Floats) -> Problem:
+    """The model at designs (k, variables), which it gets in the form of its own inputs."""
+    flat = isinstance(problem.inputs, np.ndarray) and problem.inputs.ndim == 1
+    return problem.at(np.array(designs[:, 0] if flat else designs, order="C"))
+
+
+def journal(folder: Folder, model: Any) -> Path | None:
+    """A journal is named after what it holds the runs of, so one folder serves all the rounds."""
+    if folder is None:
+        return None
+    if Path(folder).is_file():
+        raise InputError(
+            f"checkpoint must be a folder, for a journal per rival. {folder} is a file."
+        )
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return Path(folder, f"{fingerprint(model)[:20]}.journal")

@@ -2,7 +2,8 @@
 
 The target is 20 values with the covariance exp(-|Δs| / 0.3). The data are 200 Gaussian averages, of
 width 0.05, of the target (linear) or of its exponential (exp), with noise of 0.1. The learner gets
-1,000 noisy runs and is not told the noise. Scores are over 1,000 new observations with 400 draws each.
+1,000 noisy runs and is not told the noise. Scores are over 1,000 new observations, with 400
+draws each.
 """
 
 import warnings

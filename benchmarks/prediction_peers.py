@@ -36,7 +36,7 @@ def skbel(mode, data, target, observed):
 
 
 def gpy(x, y):
-    """One Gaussian process, set up as GPdoemd's are: a kernel on designs times one on parameters."""
+    """One Gaussian process like GPdoemd's: a kernel on designs times one on parameters."""
     import GPy
 
     start = time.process_time()

@@ -21,7 +21,6 @@ from .evidence.runs import simulate_prior as simulate_prior
 from .evidence.sensors import rank_sensors as rank_sensors
 from .hydrology.models.gr4j import GR4J as GR4J
 from .hydrology.models.hymod import HYMOD as HYMOD
-from .models.gr4j import GR4J as GR4J
 from .models.heat import Heat as Heat
 from .models.model import Model as Model
 from .neural.learning import NeuralInverse as NeuralInverse

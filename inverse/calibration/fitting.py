@@ -101,14 +101,18 @@ def _optimise(search: Search, method: Method, start: Floats | None) -> Uncertain
         if search.budget == math.inf:  # under the right weights, another optimum may be the best
             search.explore(method, search.theta)
             search.reweigh(keep)
-    theta, outputs = search.theta, search.outputs
+    theta, outputs, information = search.theta, search.outputs, None
     if judged:
         slopes = jacobian(problem, search.run, theta, outputs, search.left)
         drowned = (slopes.error > WORST_SLOPE_ERROR) & np.isfinite(slopes.error)
-        if np.isfinite(slopes.slopes).all() and not drowned.any():
-            return judge(problem, search.likelihood, theta, outputs, slopes)
+        if np.isfinite(slopes.slopes).all():
+            found = judge(problem, search.likelihood, theta, outputs, slopes)
+            if not drowned.any():
+                return found
+            information = found.information  # too rough for error bars, but it can guide a design
     fitted = int(problem.parameters.free.sum())
-    return unjudged(problem, search.likelihood.estimated(outputs, fitted), theta)
+    bare = unjudged(problem, search.likelihood.estimated(outputs, fitted), theta)
+    return bare._replace(information=information)
 
 
 def _regularise(search: Search, method: Method, start: Floats | None) -> Fit:

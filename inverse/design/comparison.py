@@ -15,6 +15,7 @@ from inverse.calibration.uncertainty import unjudged
 from inverse.design.criteria import log_normal
 from inverse.design.marginal import Marginal, laplace_root
 from inverse.design.rivals import Folder, checked, designs_of, journal
+from inverse.problems.derivatives import differentiable
 from inverse.problems.problem import Problem
 from metaheuristics.compiled.arrays import Floats, Seed
 from metaheuristics.execution.workers import Workers
@@ -106,11 +107,12 @@ class Comparison(Mapping[str, float]):
                 < SAME
             ):
                 notes.append(f"{one} and {other} predict the same for all experiments so far.")
-        return notes + [
-            f"The fit of {name} was cut short, which counts against it. Raise max_evals."
-            for name, fit in self.fits.items()
-            if not fit.success
-        ]
+        for name, fit in self.fits.items():
+            if not fit.success:
+                notes.append(f"The fit of {name} was cut short, to its cost. Raise max_evals.")
+            elif fit.uncertainty.information is None and len(differentiable(fit.problem)):
+                notes.append(f"{name} has no slopes at its fit, so its bounds set its uncertainty.")
+        return notes
 
     def plot(self) -> "Figure":
         """The probabilities, and each rival's residuals."""

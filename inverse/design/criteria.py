@@ -77,7 +77,7 @@ def divergences(predictions: Predictions) -> Floats:
     total, precision = predictions.total, _inverse(predictions.total)
     one_way = np.einsum("kief,kjef->kij", precision, total) - total.shape[-1]
     one_way += _squares(predictions.gaps, precision[:, :, None])
-    return np.asarray(one_way + one_way.swapaxes(1, 2)) / 2
+    return np.asarray((one_way + one_way.swapaxes(1, 2)) / 2)
 
 
 def log_normal(errors: Floats, covariance: Floats) -> Floats:

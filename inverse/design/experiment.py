@@ -47,7 +47,7 @@ class Panel:
     def worth(self, criterion: str, predictions: Predictions) -> Floats:
         """NaN where a model failed."""
         sound = np.isfinite(predictions.total + predictions.mean[..., None]).all(axis=(1, 2, 3))
-        values, usable = np.full(len(sound), np.nan), Predictions(*(p[sound] for p in predictions))
+        values, usable = np.full(sound.shape, np.nan), Predictions(*(p[sound] for p in predictions))
         if sound.any():
             with np.errstate(over="ignore"):
                 values[sound] = CRITERIA[criterion](usable, self.weights)

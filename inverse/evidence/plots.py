@@ -32,7 +32,7 @@ def overview(
     panels[0].legend()
     for axes in panels[len(pairs) : 3]:
         axes.set_visible(False)
-    prior = learner.prior_
+    prior: Floats = learner.prior_
     if prior.ndim == 3:
         _field(panels[3:5], prior, draws)
     else:

@@ -1,22 +1,27 @@
 """A regular solution, and its spinodal decomposition. Run this file to make the table again."""
 
+from collections.abc import Callable
+
 import numpy as np
 from matplotlib.figure import Figure
+
+from metaheuristics.compiled.arrays import Floats
+from nn_da import Network
 
 TEMPERATURE = 450.0  # K; the mixture separates below 500
 CELLS, KAPPA, STEP, STEPS = 128, 1.0, 1.0, 6000
 DAMPING = 0.5  # this much of the potential's stiffness is taken implicitly, for stable steps
 
 
-def free_energy(c, T):
+def free_energy(c: Floats, T: Floats) -> Floats:
     return c * (1 - c) + 1e-3 * T * (c * np.log(c) + (1 - c) * np.log(1 - c))
 
 
-def chemical_potential(c, T):
+def chemical_potential(c: Floats, T: Floats) -> Floats:
     return 1 - 2 * c + 1e-3 * T * np.log(c / (1 - c))
 
 
-def decompose(potential):
+def decompose(potential: Callable[[Floats], Floats]) -> Floats:
     """Solve c_t = (potential(c) - KAPPA c_xx)_xx from a nearly even mixture, on a periodic line."""
     c = 0.5 + 0.01 * np.random.default_rng(0).standard_normal(CELLS)
     k2 = (2 * np.pi * np.fft.rfftfreq(CELLS)) ** 2
@@ -26,7 +31,7 @@ def decompose(potential):
     return c
 
 
-def both_ways(network):
+def both_ways(network: Network) -> tuple[Floats, Floats]:
     """The final concentrations with the formula's chemical potential, and with the network's."""
     T = np.full(CELLS, TEMPERATURE)
     exact = decompose(lambda c: chemical_potential(c, T))
@@ -34,7 +39,7 @@ def both_ways(network):
     return exact, learnt
 
 
-def compare(network):
+def compare(network: Network) -> Figure:
     """Spinodal decomposition at 450 K, simulated with the formula and with the network."""
     exact, learnt = both_ways(network)
     figure = Figure(figsize=(9.2, 3.4), layout="constrained")

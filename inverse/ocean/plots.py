@@ -85,7 +85,7 @@ def matchup_figure(waters: Sequence[Water], measured: ArrayLike | None) -> Figur
     for water, axes in zip(waters, panels, strict=True):
         found, sound = water.chlorophyll.ravel(), water.flags.ravel() == 0
         if measured is None:
-            axes.hist(found[found > 0], np.geomspace(0.005, 200, 47))
+            axes.hist(found[found > 0], list(np.geomspace(0.005, 200, 47)))
             axes.set(xlabel=CHLOROPHYLL, ylabel="spectra", xscale="log", title=water.method)
             continue
         truth, score = np.ravel(measured), water.score(measured)

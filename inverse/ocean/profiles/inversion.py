@@ -16,7 +16,7 @@ from inverse.ocean.profiles.result import ProfileFit
 from inverse.problems.noise import MAD_TO_SIGMA
 from inverse.problems.parameters import Parameter, Unknown
 from inverse.problems.problem import Problem
-from metaheuristics import LevenbergMarquardt, Method, least_squares
+from metaheuristics import LevenbergMarquardt, Method, Result, least_squares
 from metaheuristics.compiled.arrays import Flags, Floats, Seed
 from metaheuristics.support.errors import InputError
 from metaheuristics.support.progress import showing, track
@@ -102,7 +102,7 @@ def _problem(
 
 
 def _scan(problem: Problem, rng: np.random.Generator) -> Floats:
-    """The best bell at each of a row of depths, best first. Error bars alone miss such rivals."""
+    """The best bell, then the best at each of a row of depths: rivals that error bars miss."""
     space = problem.parameters
     if "peak_depth" not in space or space.free.sum() < 2:
         return np.empty((0, space.size))
@@ -114,24 +114,20 @@ def _scan(problem: Problem, rng: np.random.Generator) -> Floats:
     def residuals(points: Floats) -> Floats:
         return problem.likelihood.residuals(problem.forward(points.T)).T
 
+    def descend(box: list[Any], x0: Floats, runs: int) -> Result:
+        local = LevenbergMarquardt(restarts=False)
+        return least_squares(
+            residuals, box, method=local, x0=x0, max_evals=runs, vectorized=True, rng=rng
+        )
+
     fits = []
     with track("trying depths", TRIAL_DEPTHS) as update, showing(None):
         for depth in np.unique(np.linspace(*space["peak_depth"].bounds, TRIAL_DEPTHS)):
             start[place], fixed = depth, [*bounds[:place], (depth, depth), *bounds[place + 1 :]]
-            local = LevenbergMarquardt(restarts=False)
-            fits.append(
-                least_squares(
-                    residuals,
-                    fixed,
-                    method=local,
-                    x0=start,
-                    max_evals=SCAN_RUNS,
-                    vectorized=True,
-                    rng=rng,
-                )
-            )
+            fits.append(descend(fixed, start, SCAN_RUNS))
             update(len(fits))
-    return np.array([fit.x for fit in sorted(fits, key=lambda fit: fit.fun)])
+        best = descend(bounds, min(fits, key=lambda fit: fit.fun).x, 4 * SCAN_RUNS)
+    return np.array([fit.x for fit in (best, *fits)])
 
 
 def _spikes(fit: Fit, readings: Usable, noise: float) -> Flags:

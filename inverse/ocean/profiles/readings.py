@@ -40,7 +40,7 @@ def usable(
 ) -> Usable:
     irradiance = 1.0 if quantity == "Rrs" else irradiance
     depths, wavelengths = checked_depths(depths), wavelengths_of(bands)
-    table = np.ma.filled(np.ma.array(values, dtype=float), np.nan)
+    table: Floats = np.ma.filled(np.ma.array(values, dtype=float), np.nan)
     shape = (len(depths), len(wavelengths))
     if table.shape != shape and not (1 in shape and table.shape == (max(shape),)):
         raise InputError(f"values must be (depths, wavelengths), {shape}, not {table.shape}.")

@@ -84,6 +84,8 @@ class ProfileFit:
         named = (name for name in scalars if name != "dissolved")
         if doubted := [name for name in named if self.fit.status[name] not in ("fitted", "fixed")]:
             found.append(f"Not determined, or on a bound: {', '.join(doubted)}.")
+        if not self.fit.success and self.fit.uncertainty.shortfall > EQUAL_FIT:
+            found.append("The search was cut short, and a better fit exists. Raise max_evals.")
         if self.misfit > POOR_FIT * self.noise:
             remedy = "" if self.fit.alpha else " Try the free shape."
             found.append(

@@ -37,7 +37,7 @@ def invert(
     workers: for the fit. By default, a thread for each core.
     """
     wavelengths = wavelengths_of(wavelengths)
-    spectra = np.ma.filled(np.ma.array(rrs, dtype=float, ndmin=1), np.nan)
+    spectra: Floats = np.ma.filled(np.ma.array(rrs, dtype=float, ndmin=1), np.nan)
     if spectra.shape[-1] != len(wavelengths):
         raise InputError(
             f"rrs has the shape {spectra.shape}, but its last axis must be the {len(wavelengths)} "

@@ -39,7 +39,7 @@ def simulate_spectra(
         whole_number("count", count, MOST_SPECTRA),
         np.log([CHLOROPHYLL, DISSOLVED, SCATTERING]),
     )
-    drawn = np.exp(generator.uniform(*ranges.T, (count, 3)))
+    drawn = np.exp(generator.uniform(ranges[:, 0], ranges[:, 1], (count, 3)))
     parts = []
     for sun, part in zip(SUN_ZENITHS, np.array_split(drawn, len(SUN_ZENITHS)), strict=True):
         chlorophyll, dissolved, scattering = part.T
@@ -85,7 +85,7 @@ def learn(spectra: Spectra, **options: Any) -> nn_da.Network:
 
 def _by_cruise(pairs: Spectra) -> dict[str, Any]:
     """A cruise's stations share their errors, so they stay together and each counts for less."""
-    labels = pairs.labels.get("cruise", [])
+    labels = pairs.labels.get("cruise", np.empty(0))
     _, cruise, stations = np.unique(labels, return_inverse=True, return_counts=True)
     if len(stations) < LEAST_CRUISES:
         return {}

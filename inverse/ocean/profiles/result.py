@@ -65,7 +65,8 @@ class ProfileFit:
         peak = float(peaks[0]) if placed and len(np.unique(readings.depth)) > 1 else np.nan
         misfit = float(np.sqrt(np.mean(fit.residuals**2)))
         band = best * hidden, low * hidden, high * hidden
-        return cls(depths, *band, peak, (first, last), seen, misfit, noise, fit, readings)
+        interval = max(first - depths[1] / 2, 0), last + depths[1] / 2  # to the edges of the cells
+        return cls(depths, *band, peak, interval, seen, misfit, noise, fit, readings)
 
     @property
     def cautions(self) -> list[str]:

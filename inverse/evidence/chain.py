@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inverse.evidence.densities import Density, Gaussian, KernelDensity, TransportMap
-from inverse.evidence.reduction import TargetReduction, fitted, principal_axes, reduce_data, spread
+from inverse.evidence.reduction import (
+    ALL,
+    Cells,
+    DataReduction,
+    Form,
+    TargetReduction,
+    fitted,
+    principal_axes,
+    spread,
+)
 from inverse.evidence.regression import Linear
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.support.errors import InputError
@@ -18,7 +27,7 @@ DENSITIES: dict[str, type[Density]] = {
     "transport": TransportMap,
     "network": TransportMap,
 }
-CHUNK = 2**20  # numbers drawn at a time
+CHUNK = 2**17  # numbers drawn at a time, which stay in the cache
 FOLDS = 4
 SUMMARIES = 8  # leading components of the target that a network predicts
 
@@ -36,15 +45,21 @@ class Reduced:
     """Prior runs as the scores of their data, `x`, and of their target, `target.scores`."""
 
     def __init__(
-        self, clean: Floats, noisy: Floats, target: Floats, pipelines: Pipelines, ranked: bool
+        self,
+        clean: Floats,
+        noisy: Floats,
+        target: Floats,
+        pipelines: Pipelines,
+        ranked: bool,
+        form: Form | None = None,
     ) -> None:
-        self.pipelines = pipelines
+        self.pipelines, self.ranked = pipelines, ranked
         self.target = TargetReduction(target, pipelines.target, ranked=ranked)
         self._before = fitted(pipelines.data, noisy, "data_pipeline")
         seen = self._before.transform(noisy)
         signal = seen if clean is noisy else self._before.transform(clean)
-        self._data = reduce_data(signal, seen, self.target.scores)
-        self.x = self._data.transform(seen)
+        self._data = DataReduction(signal, seen, self.target.scores, form)
+        self.x, self.form = self._data.scores, self._data.form
         for name, scores in (("data are", self.x), ("target is", self.target.scores)):
             if not scores.size:
                 raise InputError(f"The {name} the same in nearly all runs. Widen the prior.")
@@ -113,12 +128,15 @@ class Chain:
         return self._after_data.transform(self.canonical.u(x))
 
     def sample(
-        self, data: Floats, draws: int, cells: int, rng: np.random.Generator
+        self, data: Floats, draws: int, rng: np.random.Generator, cells: Cells = ALL
     ) -> Iterator[tuple[slice, Floats]]:
         """Some rows of the data at a time, with their draws (rows, draws, cells)."""
-        u, step = self.variates(data), max(1, CHUNK // (draws * cells))
+        u, step = self.variates(data), max(1, CHUNK // (draws * self.runs.target.width(cells)))
         for first in range(0, len(u), step):
             rows = slice(first, first + step)
             v = self._density.sample(u[rows], draws, rng).reshape(-1, self.v.shape[1])
             scores = self._after_target.inverse_transform(v) @ self.canonical.to_scores
-            yield rows, self.runs.target.restore(scores, rng).reshape(-1, draws, cells)
+            yield (
+                rows,
+                self.runs.target.restore(scores, cells, rng).reshape(len(u[rows]), draws, -1),
+            )

@@ -46,8 +46,8 @@ def judge(chain: Chain, data: Floats, target: Floats, prior: Floats, seed: int) 
     truth, prior = target[:, cells], prior[:, cells]
     ties = rng.random(truth.shape)
     error, percentiles = np.zeros(len(cells)), np.empty(truth.shape)
-    for rows, whole in chain.sample(data, DRAWS, target.shape[1], rng):
-        draws, wanted = whole[:, :, cells], truth[rows]
+    for rows, draws in chain.sample(data, DRAWS, rng, cells):
+        wanted = truth[rows]
         error += crps(draws, wanted).sum(axis=0) / len(truth)
         below, equal = ((test(draws, wanted[:, None])).sum(axis=1) for test in (np.less, np.equal))
         percentiles[rows] = (below + ties[rows] * (equal + 1)) / (DRAWS + 1)

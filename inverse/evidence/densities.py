@@ -29,9 +29,11 @@ class Gaussian:
         self._root = np.linalg.qr(self._mean.residuals, mode="r") / np.sqrt(freedom)
 
     def sample(self, u: Floats, draws: int, rng: np.random.Generator) -> Floats:
-        errors = rng.standard_normal((len(u), draws, len(self._root))) @ self._root
+        normal = rng.standard_normal((len(u) * draws, len(self._root)))
+        errors = (normal @ self._root).reshape(len(u), draws, -1)
         errors *= np.sqrt(1 + self._mean.leverage(u))[:, None, None]
-        return np.asarray(self._mean(u)[:, None] + errors)
+        errors += self._mean(u)[:, None]
+        return np.asarray(errors)
 
 
 class KernelDensity:

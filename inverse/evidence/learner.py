@@ -64,10 +64,11 @@ class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self.data_pipeline, self.target_pipeline, self.data_post, self.target_post
         )
         self._seed = int(rng.integers(2**32))
-        ranked, self.trials_ = self._try_out(clean, noisy, target, pipelines, rng)
+        tried, self.trials_ = self._try_out(clean, noisy, target, pipelines, rng)
         self.mode_ = _simplest(self.trials_)
         self.held_out_ = self.trials_[self.mode_]
-        self.chain_ = Chain(Reduced(clean, noisy, target, pipelines, ranked), self.mode_, rng)
+        runs = Reduced(clean, noisy, target, pipelines, tried.ranked, tried.form)
+        self.chain_ = Chain(runs, self.mode_, rng)
         self.correlations_ = self.chain_.canonical.correlations
         self.n_features_in_, self._reach = clean.shape[1], Reach(noisy)
         self._names = list(getattr(X, "columns", []))
@@ -87,14 +88,14 @@ class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 stacklevel=2,
             )
         result = np.empty((len(data), int(draws), cells))
-        for rows, drawn in self.chain_.sample(data, int(draws), cells, np.random.default_rng(rng)):
+        for rows, drawn in self.chain_.sample(data, int(draws), np.random.default_rng(rng)):
             result[rows] = drawn
         return result.reshape(len(data), int(draws), *self.prior_.shape[1:])
 
     def predict(self, X: ArrayLike) -> Floats:
         """The posterior mean for each observation, from 1,000 draws."""
         data, rng = self._observations(X), np.random.default_rng(self._seed)
-        parts = self.chain_.sample(data, 1000, self.prior_[0].size, rng)
+        parts = self.chain_.sample(data, 1000, rng)
         means = np.concatenate([drawn.mean(axis=1) for _, drawn in parts])
         return means.reshape(len(data), *self.prior_.shape[1:])
 
@@ -117,8 +118,8 @@ class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
         target: Floats,
         pipelines: Pipelines,
         rng: np.random.Generator,
-    ) -> tuple[bool, dict[str, HeldOut]]:
-        """Whether the target is better learnt by its ranks, and how each mode then does."""
+    ) -> tuple[Reduced, dict[str, HeldOut]]:
+        """The reduction that does best on runs held out, and how each mode does with it."""
         held, kept = np.split(rng.permutation(len(clean)), [min(len(clean) // 5, MAX_HELD_OUT)])
         signal, prior = clean[kept], target[kept]
         seen = signal if noisy is clean else noisy[kept]
@@ -132,7 +133,8 @@ class EvidentialLearner(MultiOutputMixin, RegressorMixin, BaseEstimator):
         reduced = {ranked: Reduced(signal, seen, prior, pipelines, ranked) for ranked in options}
         scores = {ranked: trial(runs, first) for ranked, runs in reduced.items()}
         ranked = _simplest(scores)
-        return ranked, {first: scores[ranked]} | {m: trial(reduced[ranked], m) for m in others}
+        best = reduced[ranked]
+        return best, {first: scores[ranked]} | {mode: trial(best, mode) for mode in others}
 
     def _observations(self, X: Any) -> Floats:
         check_is_fitted(self)

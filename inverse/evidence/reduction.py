@@ -1,18 +1,21 @@
 """From many columns to a few scores, and for a target back again."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.fft import dct, idct
+from scipy.linalg import lapack
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.utils.extmath import randomized_svd
 
 from inverse.evidence.regression import left_out
-from metaheuristics.compiled.arrays import Floats
+from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.support.errors import InputError
 
+Cells = Integers | slice
+ALL = slice(None)
 MAX_DATA_COMPONENTS = 200
 MAX_TARGET_COMPONENTS = 128
 EXACT_UP_TO = 400  # rows or columns; past that a randomised SVD keeps the time linear
@@ -48,66 +51,93 @@ class NormalScores:
         self._widths = np.maximum(np.diff(self._knots, axis=0), 1e-3 * spread(columns))
 
     def __call__(self, columns: Floats) -> Floats:
-        scores = np.zeros(columns.shape)
+        scores, share = np.zeros(columns.shape), np.empty(columns.shape)
         for piece, width in enumerate(self._widths):
             low, high = -2 * (piece == 0), 1 + 2 * (piece == len(self._widths) - 1)
-            scores += np.clip((columns - self._knots[piece]) / width, low, high)
+            np.subtract(columns, self._knots[piece], out=share)
+            share *= 1 / width
+            scores += share.clip(low, high, out=share)
         return scores
 
 
-class DataReduction:
-    """The leading principal components of the data: as many as help to predict the target.
+class Form(NamedTuple):
+    """A way to reduce the data."""
 
-    The axes come from the `clean` runs, where noise cannot tilt them. Smoothing does the same for
-    curves that came with their noise.
+    warped: bool  # to normal scores
+    smoothed: bool  # along the columns, which keeps the noise of curves from tilting the axes
+    count: int  # of components
+
+
+class Standardised:
+    """The runs' data in units of their noise, or without one of their spread."""
+
+    def __init__(self, clean: Floats, noisy: Floats, warped: bool) -> None:
+        self.warp = NormalScores(noisy) if warped else np.asarray
+        signal = self.warp(clean)
+        seen = signal if noisy is clean else self.warp(noisy)
+        self.centre = signal.mean(axis=0)
+        self.scale = spread(seen if noisy is clean else seen - signal)
+        self.signal = (signal - self.centre) / self.scale
+        self.seen = self.signal if noisy is clean else (seen - self.centre) / self.scale
+
+    def axes(self, smoothed: bool, most: int) -> Floats:
+        """From the runs without their noise, if that is known."""
+        if not smoothed:
+            return principal_axes(self.signal, most)
+        columns = len(self.scale)
+        slow = dct(self.signal, norm="ortho")[:, : columns // 5]
+        return np.asarray(idct(principal_axes(slow, most), n=columns, axis=0, norm="ortho"))
+
+
+class DataReduction:
+    """Principal components of the data, in the given `form` or that which best predicts `target`.
+
+    `scores` are those of the runs.
     """
 
     def __init__(
-        self, clean: Floats, noisy: Floats, target: Floats, *, warped: bool, smoothed: bool
+        self, clean: Floats, noisy: Floats, target: Floats, form: Form | None = None
     ) -> None:
-        self._warp = NormalScores(noisy) if warped else np.asarray
-        signal = self._warp(clean)
-        seen = signal if noisy is clean else self._warp(noisy)
-        scale = spread(seen if noisy is clean else seen - signal)
-        self._centre = signal.mean(axis=0)
-        most = min(MAX_DATA_COMPONENTS, len(clean) // 2)
-        standard = (signal - self._centre) / scale
-        if smoothed:
-            slow = dct(standard, norm="ortho")[:, : len(scale) // 5]
-            axes = idct(principal_axes(slow, most), n=len(scale), axis=0, norm="ortho")
+        if form is None:
+            form, runs, axes = _best_form(clean, noisy, target)
         else:
-            axes = principal_axes(standard, most)
-        axes = axes / scale[:, None]
-        self.error, count = _best_count((seen - self._centre) @ axes, target)
-        self._axes = axes[:, :count]
+            runs = Standardised(clean, noisy, form.warped)
+            axes = runs.axes(form.smoothed, form.count)
+        self.form, self.scores = form, runs.seen @ axes
+        self._warp, self._centre, self._axes = runs.warp, runs.centre, axes / runs.scale[:, None]
 
     def transform(self, data: Floats) -> Floats:
         return np.asarray((self._warp(data) - self._centre) @ self._axes)
 
 
-def reduce_data(clean: Floats, noisy: Floats, target: Floats) -> DataReduction:
-    """The way to reduce the data that best predicts the target."""
+def _best_form(clean: Floats, noisy: Floats, target: Floats) -> tuple[Form, Standardised, Floats]:
     smoothings = (False, True) if noisy is clean and clean.shape[1] >= LONG_CURVE else (False,)
-    options = (
-        DataReduction(clean, noisy, target, warped=warped, smoothed=smoothed)
-        for warped in (False, True)
-        for smoothed in smoothings
-    )
-    return min(options, key=lambda reduction: reduction.error)
+    options = []
+    for warped in (False, True):
+        runs = Standardised(clean, noisy, warped)
+        for smoothed in smoothings:
+            axes = runs.axes(smoothed, min(MAX_DATA_COMPONENTS, len(clean) // 2))
+            error, count = _best_count(runs.seen @ axes, target)
+            options.append((error, (Form(warped, smoothed, count), runs, axes[:, :count])))
+    return min(options, key=lambda option: option[0])[1]
 
 
 def _best_count(scores: Floats, target: Floats) -> tuple[float, int]:
     """The least error of a regression on the first few scores, over runs left out."""
     if not scores.size:
         return np.inf, 0
-    basis = np.linalg.qr(scores - scores.mean(axis=0))[0]
+    centred = scores - scores.mean(axis=0)
+    gram = centred.T @ centred  # nearly diagonal, so Cholesky serves as well as QR
+    lower = np.linalg.cholesky(gram + 1e-10 * np.diag(gram.diagonal()))
+    basis = centred @ lapack.dtrtri(lower, lower=True)[0].T
     residuals, leverage = target - target.mean(axis=0), np.full(len(basis), 1 / len(basis))
-    counts = np.unique(np.geomspace(1, basis.shape[1], 24).round().astype(int))
+    counts = np.unique(np.geomspace(1, basis.shape[1], 16).round().astype(int))
     errors = []
     for added in np.split(basis, counts[:-1], axis=1):
-        residuals = residuals - added @ (added.T @ residuals)
-        leverage += (added**2).sum(axis=1)
-        errors.append(float((left_out(residuals, leverage) ** 2).sum()))
+        residuals -= added @ (added.T @ residuals)
+        leverage += np.einsum("ij,ij->i", added, added)
+        sizes = np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
+        errors.append(float((left_out(sizes[:, None], leverage) ** 2).sum()))
     # A straight line cannot tell whether the first few matter, so they stay.
     return min(errors), max(int(counts[np.argmin(errors)]), min(3, basis.shape[1]))
 
@@ -128,11 +158,11 @@ class Quantiles:
         self._sorted = np.sort(columns, axis=0)
         self.scores: Floats = ndtri((rankdata(columns, axis=0) - 0.5) / len(columns))
 
-    def values(self, scores: Floats) -> Floats:
-        runs = len(self._sorted)
+    def values(self, scores: Floats, cells: Cells) -> Floats:
+        runs, table = len(self._sorted), self._sorted[:, cells]
         places = np.clip(ndtr(scores) * runs - 0.5, 0, runs - 1)
         below = np.minimum(places.astype(int), runs - 2)
-        low, high = (np.take_along_axis(self._sorted, below + k, axis=0) for k in (0, 1))
+        low, high = (np.take_along_axis(table, below + k, axis=0) for k in (0, 1))
         return np.asarray(low + (places - below) * (high - low))
 
 
@@ -144,7 +174,7 @@ class TargetReduction:
 
     def __init__(self, target: Floats, pipeline: Any = None, *, ranked: bool) -> None:
         self._pipeline = fitted(pipeline, target, "target_pipeline", invertible=True)
-        columns = self._pipeline.transform(target)
+        self._piped, columns = pipeline is not None, self._pipeline.transform(target)
         self._outer = _remainder(target, self._pipeline.inverse_transform(columns))
         self._quantiles = Quantiles(columns) if ranked else None
         columns = self._quantiles.scores if self._quantiles else columns
@@ -159,18 +189,23 @@ class TargetReduction:
         self._inner = _remainder(columns, self.scores @ self._back + self._centre)
         self._floor = np.where(target.min(axis=0) >= 0, 0.0, -np.inf)
 
-    def restore(self, scores: Floats, rng: np.random.Generator) -> Floats:
+    def width(self, cells: Cells) -> int:
+        """The numbers that `restore` works on for each draw."""
+        return len(self._floor if self._piped else self._floor[cells])
+
+    def restore(self, scores: Floats, cells: Cells, rng: np.random.Generator) -> Floats:
         """Targets (n, cells) in their own units. One that no run makes negative stays so."""
         runs = rng.integers(len(self.scores), size=len(scores))
-        columns = scores @ self._back
-        columns += self._centre
+        before, after = (ALL, cells) if self._piped else (cells, ALL)  # a pipeline needs them all
+        columns = scores @ self._back[:, before]
+        columns += self._centre[before]
         if self._inner is not None:
-            columns += self._inner[runs]
-        columns = self._quantiles.values(columns) if self._quantiles else columns
+            columns += self._inner[:, before][runs]
+        columns = self._quantiles.values(columns, before) if self._quantiles else columns
         target = self._pipeline.inverse_transform(columns)
         if self._outer is not None:
             target += self._outer[runs]
-        return np.asarray(np.maximum(target, self._floor, out=target))
+        return np.asarray(np.maximum(target, self._floor[before], out=target)[:, after])
 
 
 def _remainder(whole: Floats, part: Floats) -> Floats | None:

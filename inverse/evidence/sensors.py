@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from inverse.evidence.chain import Canonical
-from inverse.evidence.reduction import TargetReduction, is_gaussian, reduce_data
+from inverse.evidence.reduction import DataReduction, TargetReduction, is_gaussian
 from inverse.evidence.regression import Curved
 from inverse.evidence.runs import NoiseLike, paired, with_noise
 from metaheuristics.compiled.arrays import Floats, Seed
@@ -80,7 +80,7 @@ def _groups(sensors: Mapping[str, Any] | None, labels: list[Any]) -> dict[str, l
 
 def _removed(clean: Floats, noisy: Floats, target: TargetReduction) -> float:
     y = target.scores
-    x = reduce_data(clean, noisy, y).transform(noisy)
+    x = DataReduction(clean, noisy, y).scores
     if not x.size:
         return 0.0
     errors = Curved(Canonical(x, y).u(x), y).errors

@@ -6,18 +6,21 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AttributeTemplate
 from numba.experimental import structref
 from numba.extending import (
+    NativeValue,
     infer_getattr,
     intrinsic,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
     register_model,
+    unbox,
 )
 
 from metaheuristics.compiled.kernels import kernel
@@ -26,7 +29,11 @@ State = TypeVar("State")
 DATA_WORD = 3  # of an NRT_MemInfo, after its count, its destructor and the destructor's argument
 
 
-class RecordType(types.StructRef):
+class _BoxedType(types.StructRef):
+    """Takes Numba's own conversions to and from Python, so that `RecordType` can replace one."""
+
+
+class RecordType(_BoxedType):
     """Numba's type for a packed dataclass."""
 
 
@@ -77,7 +84,22 @@ class Record(structref.StructRefProxy):
     address: int
 
 
-structref.define_boxing(RecordType, Record)
+structref.define_boxing(_BoxedType, Record)
+
+
+@unbox(RecordType)
+def _unbox(record_type: RecordType, record: Any, c: Any) -> Any:
+    owner = c.pyapi.object_getattr_string(record, "_meminfo")
+    struct = c.context.make_helper(c.builder, record_type)
+    struct.meminfo = header = c.pyapi.nrt_meminfo_from_pyobject(owner)
+    c.pyapi.decref(owner)
+    if not c.context.enable_nrt:  # an `in_place` kernel would never give this reference back
+        signature = ir.FunctionType(ir.VoidType(), [header.type])
+        release = cgutils.get_or_insert_function(c.builder.module, signature, "NRT_MemInfo_release")
+        c.builder.call(release, [header])
+    return NativeValue(struct._getvalue())
+
+
 _packers: dict[type, Callable[[tuple[Any, ...]], tuple[Record, int]]] = {}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Floats, Integers, Seed
-from metaheuristics.compiled.kernels import in_place, kernel
+from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.pointers import Pointer, pointer_to
 from metaheuristics.compiled.records import pack, type_of
 from metaheuristics.drivers.compiled import CompiledObjective
@@ -153,7 +153,7 @@ class _ChunkFitter:
         return result
 
 
-@kernel  # not in place: called from Python, that would never release the bench
+@in_place
 def _fit_all(bench: Bench, step: Any, evaluate: Any, data: Any) -> None:
     """All that is compiled for each type of `data`."""
     points, residuals = bench.points, bench.residuals

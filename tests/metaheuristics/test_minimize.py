@@ -1,5 +1,7 @@
 """The options of `minimize` and `least_squares`, and what they refuse."""
 
+import gc
+import tracemalloc
 from typing import NamedTuple
 
 import numba
@@ -230,3 +232,21 @@ def test_bad_settings_and_a_short_tell_are_refused():
     with pytest.raises(InputError, match="each of the 6 points"):
         optimizer.tell([1.0])
     assert len(optimizer.ask()) == 6
+
+
+@pytest.mark.parametrize("compile", [numba.njit, lambda function: function])
+def test_finished_runs_give_their_memory_back(compile):
+    residuals = compile(lambda x: np.full(50_000, x[0] - x[1]))
+
+    def held_after(runs):
+        for _ in range(runs):
+            least_squares(residuals, BOX, max_evals=20, rng=0)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    held_after(1)
+    tracemalloc.start()
+    try:
+        assert held_after(10) < 200_000  # a run holds over a megabyte
+    finally:
+        tracemalloc.stop()

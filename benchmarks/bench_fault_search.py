@@ -1,7 +1,7 @@
 """Fault diagnosis: the optimisers against each other, and against the scan of `diagnose`.
 
 The pendulum's motor has a step of 0.05 N. Each optimiser fits four sizes and one onset through
-`faults.as_problem`, with 1,000 runs and 10 seeds. A fit succeeds within 1 of the least χ² known.
+`faults.as_problem`, with 5,000 runs and 5 seeds. A fit succeeds within 1 of the least χ² known.
 "As published" means without restarts or a local refinement.
 """
 
@@ -28,12 +28,12 @@ def run():
     chi2, seconds = {}, {}
     for name, method in METHODS.items():
         start = time.process_time()
-        chi2[name] = [calibrate(problem, method, max_evals=1000, rng=k).fun for k in range(10)]
-        seconds[name] = (time.process_time() - start) / 10
+        chi2[name] = [calibrate(problem, method, max_evals=5000, rng=k).fun for k in range(5)]
+        seconds[name] = (time.process_time() - start) / 5
     least = min(map(min, chi2.values()))
     for name, values in chi2.items():
         excess = np.array(values) - least
-        measured = f"{sum(excess < 1)} of 10, median excess of χ² {np.median(excess):.3g}"
+        measured = f"{sum(excess < 1)} of 5, median excess of χ² {np.median(excess):.3g}"
         yield Figure(name, f"{measured}, {seconds[name]:.2f} s a fit")
     stated, estimated, textbook = best_seconds(
         lambda: faults.diagnose(model, *log, noise=NOISE),

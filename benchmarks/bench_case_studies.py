@@ -10,7 +10,7 @@ from benchmarks.bench_campaigns import outcomes
 from benchmarks.harness import Figure
 from tests.inverse.design.cases import CASES
 
-CAMPAIGNS = {"msm2010": 20, "vthr2014linear": 5, "bff1983": 5, "tandogan2017": 3, "vthr2014ode": 2}
+CAMPAIGNS = {"msm2010": 10, "vthr2014linear": 2, "bff1983": 2, "tandogan2017": 2, "vthr2014ode": 1}
 
 
 def run():

@@ -67,7 +67,7 @@ def _curve(panels: list["Axes"], prior: Floats, draws: Floats) -> None:
     panels[0].set(xlabel=name, ylabel="target")
     panels[0].legend()
     panels[1].plot(places, _spread_left(prior, draws))
-    panels[1].set(xlabel=name, ylabel="posterior / prior spread", ylim=(0, 1.2))
+    panels[1].set(xlabel=name, ylabel="posterior / prior spread", ylim=(0, None))
 
 
 def _field(panels: list["Axes"], prior: Floats, draws: Floats) -> None:

@@ -65,7 +65,7 @@ class Form(NamedTuple):
 
     warped: bool  # to normal scores
     smoothed: bool  # along the columns, which keeps the noise of curves from tilting the axes
-    count: int  # of components
+    components: int
 
 
 class Standardised:
@@ -102,7 +102,7 @@ class DataReduction:
             form, runs, axes = _best_form(clean, noisy, target)
         else:
             runs = Standardised(clean, noisy, form.warped)
-            axes = runs.axes(form.smoothed, form.count)
+            axes = runs.axes(form.smoothed, form.components)
         self.form, self.scores = form, runs.seen @ axes
         self._warp, self._centre, self._axes = runs.warp, runs.centre, axes / runs.scale[:, None]
 

@@ -11,7 +11,7 @@ PUMP, RATE = (15, 7), 20.0  # its cell, and m³/day for each metre of the aquife
 DAYS = np.arange(1, 61) * 30.0
 
 
-def _waves(cells, count):
+def _waves(cells: int, count: int) -> np.ndarray:
     return np.cos(np.pi * np.outer(np.arange(cells) + 0.5, np.arange(count)) / cells)
 
 
@@ -20,13 +20,13 @@ SIZES = 0.45 / (1 + np.add.outer(np.arange(8) ** 2 / 16, np.arange(4) ** 2 / 4))
 SIZES[0, 0] = 0.3
 
 
-def log_conductivity(field):
+def log_conductivity(field: np.ndarray) -> np.ndarray:
     """The map of ln K (NY, NX). `field` holds the quantiles of 8 × 4 Gaussian amplitudes."""
     amplitudes = SIZES * ndtri(np.clip(field, 1e-6, 1 - 1e-6))
-    return np.log(CONDUCTIVITY) + ACROSS @ amplitudes.T @ ALONG.T
+    return np.asarray(np.log(CONDUCTIVITY) + ACROSS @ amplitudes.T @ ALONG.T)
 
 
-def _flow(field):
+def _flow(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The drawdown (NX, NY) with the pump on, and the eastward flows (NX + 1, NY) without it."""
     k = np.exp(log_conductivity(field)).T
     east = np.vstack([2 * k[0], 2 / (1 / k[1:] + 1 / k[:-1]), 2 * k[-1]])
@@ -41,16 +41,16 @@ def _flow(field):
     return drawdown, -east * np.diff(head, axis=0, prepend=DROP, append=0)
 
 
-def drawdown(x, y, field):
+def drawdown(x: np.ndarray, y: np.ndarray, field: np.ndarray) -> np.ndarray:
     """The data: how far pumping lowers the water in wells at (x, y), in metres."""
-    return _flow(field)[0][(x // CELL).astype(int), (y // CELL).astype(int)]
+    return np.asarray(_flow(field)[0][(x // CELL).astype(int), (y // CELL).astype(int)])
 
 
-def arrival(field):
+def arrival(field: np.ndarray) -> np.ndarray:
     """The target: the share of a spill that has reached the river in the east, month by month."""
     flows = _flow(field)[1][int(SPILL[0] // CELL) :]
     south = np.cumsum(flows, axis=1)  # a streamline keeps the same flow to its south
     rows = (south < south[0, int(SPILL[1] // CELL)] - flows[0, int(SPILL[1] // CELL)] / 2).sum(1)
     speeds = flows[np.arange(len(flows)), rows] / CELL / POROSITY
     travel = np.trapezoid(1 / speeds, dx=CELL)
-    return ndtr(np.log(DAYS / travel) / 0.2)  # dispersion spreads the arrival
+    return np.asarray(ndtr(np.log(DAYS / travel) / 0.2))  # dispersion spreads the arrival

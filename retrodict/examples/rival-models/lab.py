@@ -8,7 +8,7 @@ import numpy as np
 DATA = Path(__file__).with_name("rates.csv")
 
 
-def measure(a, b):
+def measure(a: float, b: float) -> None:
     rng = np.random.default_rng(len(DATA.read_text().splitlines()))
     r1, r2 = rng.normal(np.array([0.1, 0.01]) * a * b / (1 + 0.1 * a + 0.01 * b), [0.59, 0.048])
     with DATA.open("a") as file:

@@ -1,15 +1,24 @@
 """The things that a study can ask for. The task `name` is the class `Name` in the module `name`."""
 
 import importlib
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from retrodict.study.task import Task
 
-_ORDER = "calibrate hydrology posterior evidence design diagnose assimilate ocean network firmware"
-TASKS = tuple(name for name in _ORDER.split() if find_spec(f"{__name__}.{name}"))
-"""Those that have a module, in the order in which they run."""
+TASKS = (
+    "calibrate",
+    "hydrology",
+    "posterior",
+    "evidence",
+    "design",
+    "diagnose",
+    "assimilate",
+    "ocean",
+    "network",
+    "firmware",
+)
+"""In the order in which they run."""
 
 
 def task_class(name: str) -> "type[Task]":

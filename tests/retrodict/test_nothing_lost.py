@@ -15,7 +15,7 @@ from tests.retrodict import trials
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """A study that has been run without interruption, into its folder `whole`."""
-    folder = trials.calibration(tmp_path_factory.mktemp("study"))
+    folder = trials.calibration(tmp_path_factory.mktemp("study"), seconds=0.08)
     assert main(["run", str(folder), "--out", str(folder / "whole")]) == 0
     return folder
 

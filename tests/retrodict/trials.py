@@ -62,7 +62,13 @@ def search(folder, candidates=40):
 def start(study, out, *options, **more):
     command = [sys.executable, "-m", "retrodict", "run", study, "--out", out, *options]
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    more.setdefault("preexec_fn", _heed_interrupts)
     return subprocess.Popen(command, env=ENVIRONMENT, **streams, **more)
+
+
+def _heed_interrupts():
+    """Tests that a shell has put in the background ignore Ctrl-C, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def answer(out):

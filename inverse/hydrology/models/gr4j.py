@@ -111,15 +111,17 @@ def _s_curve(time: float) -> float:
 @kernel(simd=True)
 def _produce(state: Floats, pet: Floats, water: Floats, effective: Floats) -> None:
     """The production store, held as a share of x1: what it lets through, flat (day, lane)."""
+    # Several loops of few arrays each vectorise better than one loop of them all.
+    for day, demand in enumerate(pet):
+        for lane in range(LANES):
+            water[day * LANES + lane] -= demand
+            effective[day * LANES + lane] = water[day * LANES + lane] * state[PER_X1 + lane]
+    for i in range(len(pet) * LANES):
+        effective[i] = simd.tanh(effective[i])
     for day in range(len(pet)):
         for lane in range(LANES):
-            net_rain = water[day * LANES + lane] - pet[day]
-            effective[day * LANES + lane] = simd.tanh(net_rain * state[PER_X1 + lane])
-    for day in range(len(pet)):
-        for lane in range(LANES):
-            rain = max(water[day * LANES + lane] - pet[day], 0.0)
-            wet = 1.0 if rain > 0.0 else 0.0
             before, drive = state[SOIL + lane], effective[day * LANES + lane]
+            wet = 1.0 if drive > 0.0 else 0.0
             # The paper's Ps and Es, each added to the store and simplified.
             level = (before + wet * drive) + (1.0 - wet) * before * drive
             level /= 1.0 + drive * (before - (1.0 - wet))
@@ -130,7 +132,9 @@ def _produce(state: Floats, pet: Floats, water: Floats, effective: Floats) -> No
             percolation = level * fourth * share
             state[SOIL + lane] = level - percolation
             kept = wet * (level - before)
-            effective[day * LANES + lane] = rain + state[X1 + lane] * (percolation - kept)
+            effective[day * LANES + lane] = state[X1 + lane] * (percolation - kept)
+    for i in range(len(pet) * LANES):
+        effective[i] += max(water[i], 0.0)
 
 
 @kernel

@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 
 from inverse.emulation.kernels import KERNELS
 from metaheuristics.compiled.arrays import Floats
+from metaheuristics.execution.threads import one_blas_thread
 from metaheuristics.support.errors import InputError, unknown
 
 MAX_RUNS = 3_000  # time grows with the cube
@@ -41,6 +42,7 @@ class Emulator:
     start: the `hyperparameters` of an earlier emulator, from which to begin the search.
     """
 
+    @one_blas_thread
     def __init__(
         self,
         x: ArrayLike,

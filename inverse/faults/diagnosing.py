@@ -15,6 +15,7 @@ from inverse.faults.plants.linear import Plant
 from inverse.faults.plants.log import read_log
 from inverse.faults.plants.screening import screen
 from metaheuristics.compiled.arrays import Floats
+from metaheuristics.execution.threads import one_blas_thread
 from metaheuristics.support.errors import InputError, unknown
 from metaheuristics.support.progress import track
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from inverse.problems.problem import Problem
 
 
+@one_blas_thread
 def diagnose(
     plant: Plant, t: ArrayLike, u: ArrayLike | None, y: ArrayLike, **options: Unpack[Options]
 ) -> Diagnosis:

@@ -3,11 +3,13 @@
 import math
 import time
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.execution.threads import one_blas_thread
 from metaheuristics.support.errors import InputError, RunError
 from metaheuristics.support.progress import track
 from nn_da.assimilation.filters import method_for
@@ -17,6 +19,7 @@ from nn_da.assimilation.model.stations import Observation, Stations
 from nn_da.assimilation.model.system import System, blown_up
 from nn_da.assimilation.result import Assimilation, DivergenceWarning
 
+SMALL_SYSTEM = 2000  # variables, up to which threads do not speed up the linear algebra
 MAX_GAP = 1_000_000  # cycles between two observations
 
 
@@ -162,7 +165,8 @@ def run_quietly(
     forecast, analysis = np.empty((2, len(rows), system.size))
     spread = None if live.spread is None else np.empty_like(analysis)
     seconds = []
-    with track(live.method.name, len(rows)) as update, np.errstate(all="ignore"):
+    threads = one_blas_thread if system.size <= SMALL_SYSTEM else nullcontext()
+    with track(live.method.name, len(rows)) as update, np.errstate(all="ignore"), threads:
         for cycle, values in enumerate(rows[:, :, None]):
             seconds.append(live._cycle(values, steps[cycle]))
             forecast[cycle], analysis[cycle] = live.forecast, live.analysis

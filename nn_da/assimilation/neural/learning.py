@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from metaheuristics.compiled.arrays import Floats, Seed
+from metaheuristics.execution.threads import one_blas_thread
 from metaheuristics.support.errors import InputError, RunError
 from nn_da.assimilation.filters import method_for
 from nn_da.assimilation.filters.base import Method
@@ -29,6 +30,7 @@ USEFUL = 0.9  # of a free run's error
 MARGIN = 0.25  # of an input's span, on each side
 
 
+@one_blas_thread
 def learn(
     system: System,
     *,

@@ -13,6 +13,7 @@ from metaheuristics import Evaluator, Journal, Method
 from metaheuristics.compiled.arrays import Seed
 from metaheuristics.execution.evaluator import Checkpoint
 from metaheuristics.execution.identity import fingerprint
+from metaheuristics.execution.threads import one_blas_thread
 from metaheuristics.execution.workers import Workers
 from metaheuristics.support.errors import InputError, whole_number
 from nn_da.networks.searching.exploring import Exploration
@@ -31,6 +32,7 @@ MIN_ROWS = 20
 COMMITTEE = 8
 
 
+@one_blas_thread
 def search(
     x: ArrayLike,
     y: ArrayLike,

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Seed
 from metaheuristics.execution.identity import fingerprint
+from metaheuristics.execution.threads import one_blas_thread
 from metaheuristics.support.errors import InputError, RunError, unknown
 from metaheuristics.support.progress import track
 from nn_da.networks.network import Network
@@ -32,6 +33,7 @@ CHECKPOINT_SECONDS = 2.0
 HISTORY_POINTS = 200
 
 
+@one_blas_thread
 def train(
     x: ArrayLike,
     y: ArrayLike,

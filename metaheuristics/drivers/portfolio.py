@@ -220,11 +220,15 @@ def _begin_episode(p: Portfolio, t: int) -> None:
 @in_place(inline=True)
 def _most_owed(p: Portfolio) -> int:
     findings = p.findings
-    confirming = findings.agreeing > 0 and not is_agreed(findings)  # which hops cannot do
+    # Hops cannot confirm an optimum, so they stand back while fresh starts are doing that.
+    confirming = findings.agreeing > 1 and not is_agreed(findings)
+    confirming &= findings.neighbours_begun == findings.neighbours
     opener, least = 0, math.inf
     for k in range(p.openers):
         stage = p.stages[k]
-        leads = matches_best(findings, stage.best_value) and not (stage.hops and confirming)
+        if stage.hops and confirming:
+            continue
+        leads = matches_best(findings, stage.best_value)
         share = stage.share * (LEADER_BONUS if leads else 1.0)
         served = stage.spent / share + stage.wait * p.best.size
         if served < least:

@@ -6,6 +6,7 @@ from scipy.linalg import solve_triangular
 
 from inverse.emulation.emulator import MAX_RUNS, Emulator, checked_runs, trend_terms
 from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.execution.threads import one_blas_thread
 from metaheuristics.support.errors import whole_number
 
 BLOCK = 4096  # runs at a time
@@ -17,6 +18,7 @@ class SparseEmulator:
     Those choose the length scales. What they cannot explain of a run counts as its noise (FITC).
     """
 
+    @one_blas_thread
     def __init__(
         self, x: ArrayLike, y: ArrayLike, kernel: str = "matern52", *, inducing: int = 300
     ) -> None:
@@ -45,6 +47,7 @@ class SparseEmulator:
         mean = self._features(x)[0] @ self._weights + self._level
         return np.asarray(mean).reshape(len(mean), *self._shape)
 
+    @one_blas_thread
     def predict(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """The mean of the outputs at points (k, d), and the variance of its error."""
         mean, (features, unexplained) = self.mean(x), self._features(x)

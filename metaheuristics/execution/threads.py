@@ -24,6 +24,9 @@ class _OneBlasThread(ContextDecorator):
     def __init__(self) -> None:
         self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
 
+    def __reduce__(self) -> str:
+        return "one_blas_thread"  # a worker has its own
+
     def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:

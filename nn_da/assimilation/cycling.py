@@ -48,7 +48,9 @@ class Assimilator:
         self.method.check(system)
         self.forecast = self.analysis = start
         self.cycle = 0
-        self._filter = self.method.start(system, start, np.random.default_rng(rng))
+        self._threads = one_blas_thread if system.size <= SMALL_SYSTEM else nullcontext()
+        with self._threads:
+            self._filter = self.method.start(system, start, np.random.default_rng(rng))
         self._steps = 0
         self._stations: Stations | None = None
         self._absent = b""
@@ -78,7 +80,7 @@ class Assimilator:
         steps = self.system.steps_per_cycle
         if time is not None:
             steps = steps_between(self.system, finite([time], "time"), self._steps, self.cycle)[0]
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self._threads:
             self._cycle(values.reshape(-1, 1), steps)
         return self.analysis.copy()
 
@@ -165,8 +167,7 @@ def run_quietly(
     forecast, analysis = np.empty((2, len(rows), system.size))
     spread = None if live.spread is None else np.empty_like(analysis)
     seconds = []
-    threads = one_blas_thread if system.size <= SMALL_SYSTEM else nullcontext()
-    with track(live.method.name, len(rows)) as update, np.errstate(all="ignore"), threads:
+    with track(live.method.name, len(rows)) as update, np.errstate(all="ignore"), live._threads:
         for cycle, values in enumerate(rows[:, :, None]):
             seconds.append(live._cycle(values, steps[cycle]))
             forecast[cycle], analysis[cycle] = live.forecast, live.analysis

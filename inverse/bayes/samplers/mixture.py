@@ -13,6 +13,7 @@ from scipy.special import digamma
 from inverse.bayes.samplers.weights import Cloud, normalised
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import in_place
+from metaheuristics.execution.threads import one_blas_thread
 
 MAX_COMPONENTS = 8
 SWEEPS = 10
@@ -98,6 +99,7 @@ def _seeded(places: Floats, weights: Floats, components: int, rng: np.random.Gen
     return np.asarray(np.argmin(distances, axis=0) == np.arange(components)[:, None], dtype=float)
 
 
+@one_blas_thread
 def _update(places: Floats, parts: Floats) -> tuple[Mixture, Floats]:
     """The mixture, given how much of each point (k, n) each component has, and their totals."""
     parts = parts[parts.sum(axis=1) > 0.5]

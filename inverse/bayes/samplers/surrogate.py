@@ -7,6 +7,7 @@ from inverse.bayes.archive import Archive
 from inverse.bayes.score import Score, in_chunks
 from inverse.emulation.emulator import Emulator
 from metaheuristics.compiled.arrays import Flags, Floats, Integers
+from metaheuristics.execution.threads import one_blas_thread
 
 KERNEL = "matern52"
 MAX_TRAINING = 600
@@ -73,6 +74,7 @@ class Surrogate:
         expected = np.sqrt(self.variance(posterior).mean())
         return float(max(np.hypot.reduce(errors) / len(errors) ** 0.5, expected))
 
+    @one_blas_thread
     def _reduce(self, changes: Floats) -> tuple[Floats, Floats]:
         """Components (runs, r) and patterns (r, m), whose product is nearly the changes."""
         noise = self.score.likelihood

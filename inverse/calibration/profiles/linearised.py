@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from inverse.calibration.profiles.penalty import Penalty
 from inverse.problems.parameters import Space
 from metaheuristics.compiled.arrays import Floats, Integers
+from metaheuristics.execution.threads import one_blas_thread
 
 MAX_STEPS = 80
 INSET = 1e-4  # of the width: how far inside the bounds a solve starts
@@ -43,6 +44,7 @@ class Linearised:
     def cost(self, theta: Floats, weights: Floats) -> float:
         return float(np.sum(self.predict(theta) ** 2) + weights @ self.penalty.costs(theta))
 
+    @one_blas_thread
     def solve(self, weights: Floats, start: Floats, tolerance: float = 1e-5) -> Solution:
         """By a primal-dual interior-point method: its steps are few however many bounds bind."""
         columns, theta, expected = self.columns, start.copy(), None
@@ -100,6 +102,7 @@ def _reach(values: Floats, changes: Floats) -> float:
     return TO_BOUNDARY / max(TO_BOUNDARY, float(np.max(-changes / values)))
 
 
+@one_blas_thread
 def _factor(hessian: Floats, extra: Floats) -> Any:
     """Cholesky's factor with `extra` on the diagonal, and more if rounding calls for it."""
     diagonal = hessian.diagonal() + extra

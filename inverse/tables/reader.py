@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -46,15 +47,14 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
     - `date_format`: such as "%d/%m/%Y".
     - `transposed`: each line is a column. `header` and `skip` then count cells along the lines.
     """
-    blocks = list(_blocks(Path(path), Options(**options)))
-    if len(blocks) > 1:
+    blocks = _blocks(Path(path), Options(**options))
+    if (first := next(blocks, None)) is not None:
+        # Blocks are parsed, and their text let go, while later ones are still being read.
         with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as threads:
-            frame = pd.concat(threads.map(parse, blocks))
-    else:
-        frame = parse(blocks[0]) if blocks else pd.DataFrame()
-    if frame.empty:
-        raise InputError(f"{path} holds no rows of data.")
-    return Table(frame, blocks[0].source)
+            frame = pd.concat(threads.map(parse, itertools.chain([first], blocks)))
+        if not frame.empty:
+            return Table(frame, first.source)
+    raise InputError(f"{path} holds no rows of data.")
 
 
 def read_chunks(path: str | os.PathLike[str], **options: Any) -> Iterator[Table]:

@@ -81,7 +81,7 @@ def _read_csv(text: str, width: int, source: Source) -> pd.DataFrame:
         parse_dates=dated,
         date_format="ISO8601",
         keep_default_na=False,
-        skipinitialspace=True,
+        skipinitialspace=" " in text,  # it slows the parser by a fifth
         skip_blank_lines=False,
         low_memory=False,
     ).iloc[1:]

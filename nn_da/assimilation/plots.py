@@ -61,6 +61,8 @@ def plot_costs(points: Mapping[str, tuple[float, float]]) -> "Figure":
     for label, (seconds, error) in points.items():
         axes.plot(1e6 * seconds, error, "o", label=label)
     axes.set(xscale="log", yscale="log", xlabel="time per cycle (µs)", ylabel="RMS error")
+    axes.margins(x=0.15)
+    axes.tick_params(axis="x", which="minor", labelbottom=False)  # they would overlap
     _legend_beside(axes)
     return canvas
 

@@ -1,1 +1,1 @@
-"""What runs a method: its schedule, its batches, the budget, and the calls to the objective."""
+"""What runs a method: its batches, the budget, and the calls to the objective."""

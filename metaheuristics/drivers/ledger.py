@@ -13,10 +13,10 @@ import numpy as np
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.kernels import in_place, kernel
-from metaheuristics.drivers.findings import Verdict
 from metaheuristics.drivers.memory import AWAITED, Memory, digest, find
-from metaheuristics.drivers.portfolio import Portfolio, advance
 from metaheuristics.methods.contract import copy
+from metaheuristics.schedule.findings import Verdict
+from metaheuristics.schedule.portfolio import Portfolio, advance
 from metaheuristics.space import from_cube
 
 MOST_REPEATS = 20_000  # known points in a row, after which there are taken to be no new ones

@@ -14,10 +14,10 @@ from metaheuristics.compiled.pointers import Pointer, pointer_to
 from metaheuristics.compiled.records import pack, type_of
 from metaheuristics.drivers.compiled import CompiledObjective
 from metaheuristics.drivers.ledger import score
-from metaheuristics.drivers.starts import draw_centre, draw_start
 from metaheuristics.execution.workers import Pool, Workers
 from metaheuristics.methods.contract import copy
 from metaheuristics.methods.local import levenberg_marquardt as fit
+from metaheuristics.schedule.starts import draw_centre, draw_start
 from metaheuristics.space import Bounds, Box, from_cube, read_bounds
 from metaheuristics.support.errors import InputError, whole_number
 from metaheuristics.support.progress import track

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from metaheuristics.compiled.arrays import Floats
 from metaheuristics.compiled.records import assign, pack, unpack
-from metaheuristics.drivers.findings import SAME_PLACE
 from metaheuristics.drivers.ledger import HISTORY, ORIGIN, Ledger, Stop, settle
 from metaheuristics.drivers.memory import Memory
-from metaheuristics.drivers.portfolio import assemble
 from metaheuristics.methods.contract import Landscape, Method
 from metaheuristics.result import Result
+from metaheuristics.schedule.findings import SAME_PLACE
+from metaheuristics.schedule.portfolio import assemble
 from metaheuristics.space import Box, Variable, from_cube
 from metaheuristics.support.errors import InputError, RunError, whole_number
 

@@ -112,7 +112,7 @@ def search(
     members = min(COMMITTEE, len(trials) // 4)
     found = _finish(examiner, trials, [split_rows(seen, test=0, **holding) for _ in range(members)])
     for note in found.network.metadata["training"]["warnings"]:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, stacklevel=3)  # past the decorator
     return found
 
 

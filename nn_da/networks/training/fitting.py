@@ -123,7 +123,7 @@ def train(
     _run(learner, epochs or learner.default_epochs, file, identity)
     network = conclude(learner, refit=refit)
     for note in network.metadata["training"]["warnings"]:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, stacklevel=3)  # past the decorator
     return network
 
 

@@ -16,7 +16,8 @@ from metaheuristics.compiled.arrays import Floats, Integers
 from metaheuristics.compiled.kernels import in_place
 from metaheuristics.compiled.pointers import function_at
 from metaheuristics.compiled.records import address_of, pack, type_of
-from metaheuristics.drivers.findings import (
+from metaheuristics.methods.contract import FINISHED, FLAT, STUCK, Landscape, Stage, copy, lowest
+from metaheuristics.schedule.findings import (
     Findings,
     Verdict,
     enter,
@@ -26,9 +27,8 @@ from metaheuristics.drivers.findings import (
     margin,
     matches_best,
 )
-from metaheuristics.drivers.searches import ASK, RESET, TELL, entry_points
-from metaheuristics.drivers.starts import draw_centre, draw_start, hop, step_aside
-from metaheuristics.methods.contract import FINISHED, FLAT, STUCK, Landscape, Stage, copy, lowest
+from metaheuristics.schedule.searches import ASK, RESET, TELL, entry_points
+from metaheuristics.schedule.starts import draw_centre, draw_start, hop, step_aside
 from metaheuristics.space import Box
 
 NONE = -1

@@ -15,6 +15,7 @@ import numba
 from numba import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
+from metaheuristics.compiled.linking import SelfContainedCompiler
 from metaheuristics.compiled.pointers import PointerType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -48,6 +49,7 @@ def kernel(
         forceinline=inline,
         no_cfunc_wrapper=True,
         _nrt=counted,
+        pipeline_class=SelfContainedCompiler,
     )
     dispatcher._cache = _SourceCache(function)
     dispatcher.__reduce_ex__ = lambda protocol: _by_name(dispatcher)

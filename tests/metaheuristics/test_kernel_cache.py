@@ -46,3 +46,16 @@ def test_editing_a_callee_recompiles_its_caller(tmp_path):
         (package / "callee.py").write_text(f"{header}@kernel\ndef inner():\n    return {value}\n")
         found = f"import sys; sys.path.append({str(tmp_path)!r})"
         assert int(python(f"{found}; from mine.caller import outer; print(outer())")) == value
+
+
+DESCENT = """
+from scipy.optimize import rosen
+from metaheuristics import QuasiNewton, minimize
+
+print(minimize(rosen, [(-5, 5)] * 10, QuasiNewton(), max_evals=1000, rng=1).history.tolist())
+"""
+
+
+def test_the_run_that_compiles_gives_the_digits_of_later_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert python(DESCENT) == python(DESCENT)

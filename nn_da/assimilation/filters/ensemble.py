@@ -1,6 +1,7 @@
 """Ensemble Kalman filters: the square-root form, and the one with perturbed observations."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,7 @@ class EnKF(Settings):
         return kind(system, x0, rng, self.members, self.inflation)
 
 
-class Ensemble(Filter):
+class Ensemble(Filter, ABC):
     """Members (n, members) whose spread stands for the uncertainty."""
 
     def __init__(
@@ -66,11 +67,11 @@ class Ensemble(Filter):
         self.members = self.mean[:, None] + updated
         self.mean = self.members @ self._average
 
+    @abstractmethod
     def update(
         self, anomalies: Floats, responses: Floats, innovations: Floats, observation: Observation
     ) -> Floats:
         """The analysed members, less the forecast's mean. `responses @ responses.T` is H P H.T."""
-        raise NotImplementedError
 
     def spread(self) -> Floats:
         squares = np.square(self.members - self.mean[:, None]) @ self._average
